@@ -1,0 +1,24 @@
+"""Fast, exact training data for PyTorch Lightning."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stoker.errors import StokerError
+
+if TYPE_CHECKING:
+    from stoker.datamodules import CIFARDataModule
+
+__all__ = ["CIFARDataModule", "StokerError"]
+
+# A wheel holds the configs as stoker/conf; in a checkout they are at the top of the repository.
+_package = Path(__file__).parent
+if not (_package / "conf").is_dir():
+    __path__.append(str(_package.parents[1]))
+
+
+def __getattr__(name: str) -> Any:
+    # Hydra imports this package to find the configs, and `--help` should not wait for torch.
+    if name in __all__:
+        return getattr(import_module("stoker.datamodules"), name)
+    raise AttributeError(f"module 'stoker' has no attribute {name!r}")

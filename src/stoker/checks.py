@@ -1,0 +1,57 @@
+"""Argument checks. Each returns the value in its plain type, or raises a ConfigError that names the key."""
+
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from stoker.errors import ConfigError
+
+T = TypeVar("T")
+
+
+def integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ConfigError(f"{name} must be a whole number {_span(low, high)}, not {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not (math.isfinite(value) and low <= float(value) <= high)
+    ):
+        raise ConfigError(f"{name} must be a number {_span(low, high)}, not {value!r}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ConfigError(f"{name} must be true or false, not {value!r}.")
+    return value
+
+
+def choice(name: str, value: T, options: Collection[Any]) -> T:
+    if value not in list(options):
+        raise ConfigError(f"{name} must be one of {', '.join(map(str, options))}; not {value!r}.")
+    return value
+
+
+def several(name: str, value: Any, count: int) -> list[Any]:
+    """`count` values, given as that many or as one that stands for all."""
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value] * count
+    if len(values) != count:
+        raise ConfigError(f"{name} must be one value or a list of {count}, not {value!r}.")
+    return values
+
+
+def colour(name: str, value: Any) -> tuple[int, ...]:
+    """Red, green and blue in 0-255. One number is a grey."""
+    return tuple(integer(name, level, 0, 255) for level in several(name, value, 3))
+
+
+def _span(low: float, high: float) -> str:
+    if high < math.inf:
+        return f"from {low} to {high}"
+    return f"of at least {low}" if low > -math.inf else "that is finite"

@@ -1,0 +1,58 @@
+"""Where Stoker keeps files, and how it writes them so that a kill or a race leaves nothing half-written."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+from platformdirs import user_cache_dir
+
+from stoker.errors import DataError
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    # str(): the command line turns a folder named 2024 into a number.
+    return Path(str(path)).expanduser().absolute()
+
+
+def data_folder() -> Path:
+    return user_path(os.environ.get("STOKER_DATA") or "data")
+
+
+def cache_folder() -> Path:
+    return user_path(os.environ.get("STOKER_CACHE") or user_cache_dir("stoker"))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
+        draft = Path(scratch) / path.name
+        yield draft
+        draft.replace(path)
+
+
+def create_once(path: Path, write: Callable[[Path], None], remedy: str) -> Path:
+    """Make the file or folder `path` unless it exists. Of several processes, one writes and the others wait.
+
+    `write` fills a draft beside `path`. A draft file left by a killed process is handed over as it is, so that a
+    download can go on; a draft folder is cleared. `remedy` is the advice for when the place cannot be written.
+    """
+    if path.exists():
+        return path
+    draft = path.with_name(f"{path.name}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock")):
+            if not path.exists():
+                if draft.is_dir():
+                    shutil.rmtree(draft)
+                write(draft)
+                draft.replace(path)
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error}.\n{remedy}") from error
+    return path

@@ -1,0 +1,144 @@
+"""Colour operations with Pillow's arithmetic, in place on one image held as 3 x (H * W) planes.
+
+Arithmetic that vectorises is faster than a 256-entry table, so only `equalize` uses one.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.kernels.compiler import subroutine
+
+Planes = NDArray[np.uint8]
+
+
+@subroutine
+def _blend(base: np.uint8, value: np.uint8, factor: np.float32) -> np.uint8:
+    mixed = np.float32(base) + factor * (np.float32(value) - np.float32(base))
+    return np.uint8(min(max(np.int32(mixed), np.int32(0)), np.int32(255)))
+
+
+@subroutine
+def _luma(red: np.uint8, green: np.uint8, blue: np.uint8) -> np.uint8:
+    """ITU-R 601 weights in 16-bit fixed point."""
+    return np.uint8(np.uint32(np.int64(red) * 19595 + np.int64(green) * 38470 + np.int64(blue) * 7471 + 0x8000) >> 16)
+
+
+@subroutine
+def _blend_with_grey(planes: Planes, grey: np.uint8, factor: np.float32) -> None:
+    values = planes.reshape(planes.size)
+    for at in range(values.size):
+        values[at] = _blend(grey, values[at], factor)
+
+
+@subroutine
+def brightness(planes: Planes, factor: np.float32) -> None:
+    _blend_with_grey(planes, np.uint8(0), factor)
+
+
+@subroutine
+def contrast(planes: Planes, factor: np.float32) -> None:
+    red, green, blue = planes[0], planes[1], planes[2]
+    total = 0
+    for at in range(red.size):
+        total += _luma(red[at], green[at], blue[at])
+    _blend_with_grey(planes, np.uint8(total / red.size + 0.5), factor)
+
+
+@subroutine
+def saturation(planes: Planes, factor: np.float32) -> None:
+    red, green, blue = planes[0], planes[1], planes[2]
+    for at in range(red.size):
+        grey = _luma(red[at], green[at], blue[at])
+        red[at] = _blend(grey, red[at], factor)
+        green[at] = _blend(grey, green[at], factor)
+        blue[at] = _blend(grey, blue[at], factor)
+
+
+@subroutine
+def sharpness(planes: Planes, original: Planes, width: int, factor: np.float32) -> None:
+    """Blend with the image under Pillow's SMOOTH filter, which leaves the border alone. `original` is a copy."""
+    size = planes.shape[1]
+    for channel in range(3):
+        source, target = original[channel], planes[channel]
+        # One long loop over the plane vectorises where short rows would not; the side columns are restored after.
+        above, level, below, inner = source, source[width:], source[2 * width :], target[width + 1 :]
+        for at in range(size - 2 * width - 2):
+            total = np.int64(above[at]) + above[at + 1] + above[at + 2] + below[at] + below[at + 1] + below[at + 2]
+            total += np.int64(level[at]) + 5 * np.int64(level[at + 1]) + level[at + 2]
+            smooth = np.uint8(np.uint32((total + 6) * 5042) >> 16)  # total / 13, rounded
+            inner[at] = _blend(smooth, level[at + 1], factor)
+        for at in range(0, size, width):
+            target[at] = source[at]
+            target[at + width - 1] = source[at + width - 1]
+
+
+@subroutine
+def posterize(planes: Planes, bits: int) -> None:
+    values, kept = planes.reshape(planes.size), np.uint8(0xFF00 >> bits)
+    for at in range(values.size):
+        values[at] &= kept
+
+
+@subroutine
+def solarize(planes: Planes, threshold: int) -> None:
+    """Invert the values from `threshold` (0-256) up."""
+    if threshold > 255:
+        return
+    values, first = planes.reshape(planes.size), np.uint8(threshold)
+    for at in range(values.size):
+        values[at] ^= np.uint8(255) if values[at] >= first else np.uint8(0)
+
+
+@subroutine
+def autocontrast(planes: Planes) -> None:
+    for channel in range(3):
+        values = planes[channel]
+        low, high = np.uint8(255), np.uint8(0)
+        for at in range(values.size):
+            low, high = min(low, values[at]), max(high, values[at])
+        if low < high:
+            scale = 255.0 / (np.float64(high) - np.float64(low))
+            offset = -np.float64(low) * scale
+            for at in range(values.size):
+                values[at] = np.uint8(np.int32(np.float64(values[at]) * scale + offset))
+
+
+@subroutine
+def equalize(planes: Planes, counts: NDArray[np.int32]) -> None:
+    """`counts` is scratch space, 3 x 256."""
+    red, green, blue = planes[0], planes[1], planes[2]
+    for channel in range(3):
+        for level in range(256):
+            counts[channel, level] = 0
+    # Neighbours often share a value; taking the planes in turn keeps one count from waiting on the last.
+    for at in range(red.size):
+        counts[0, red[at]] += 1
+        counts[1, green[at]] += 1
+        counts[2, blue[at]] += 1
+    for channel in range(3):
+        _histogram_to_table(counts[channel], red.size)
+    for at in range(red.size):
+        red[at] = counts[0, red[at]]
+        green[at] = counts[1, green[at]]
+        blue[at] = counts[2, blue[at]]
+
+
+@subroutine
+def _histogram_to_table(counts: NDArray[np.int32], pixels: int) -> None:
+    brightest = 255
+    while counts[brightest] == 0:
+        brightest -= 1
+    step = (pixels - counts[brightest]) // 255
+    if step == 0:
+        for level in range(256):
+            counts[level] = level
+        return
+    darker = step // 2
+    for level in range(256):
+        count = counts[level]
+        counts[level] = darker
+        darker += count
+    # darker // step without a division for each level; the half keeps whole quotients from rounding down.
+    inverse = 1.0 / step
+    for level in range(256):
+        counts[level] = min(np.int32((counts[level] + 0.5) * inverse), np.int32(255))

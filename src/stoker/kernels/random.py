@@ -1,0 +1,45 @@
+"""Counter-based random numbers: SplitMix64 (Steele, Lea and Flood, 2014).
+
+NumPy's generators may change their streams between releases, which would change the order under a resumed run.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.kernels.compiler import brief_kernel, kernel, subroutine
+
+
+@subroutine
+def _hash(key: np.uint64, counter: int) -> np.uint64:
+    """Output number `counter` of the generator that starts from `key`."""
+    bits = key + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@subroutine
+def _unit(bits: np.uint64) -> float:
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def derive_keys(key: np.uint64, ids: NDArray[np.int64], out: NDArray[np.uint64]) -> None:
+    for row in range(len(ids)):
+        out[row] = _hash(key, ids[row])
+
+
+@brief_kernel
+def fill_uniform(keys: NDArray[np.uint64], counter: int, out: NDArray[np.float64]) -> None:
+    """Fill each row of `out` (N x count) with numbers in [0, 1) from its key, starting at `counter`."""
+    for column in range(out.shape[1]):
+        for row in range(len(keys)):
+            out[row, column] = _unit(_hash(keys[row], counter + column))
+
+
+@kernel
+def shuffle(key: np.uint64, ids: NDArray[np.int64]) -> None:
+    """Fisher-Yates, in place."""
+    for last in range(len(ids) - 1, 0, -1):
+        other = int(_unit(_hash(key, last)) * (last + 1))
+        ids[last], ids[other] = ids[other], ids[last]

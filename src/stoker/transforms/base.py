@@ -1,0 +1,84 @@
+"""The kinds of transform, and the order in which they run."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from stoker.transforms.draws import Draws
+from stoker.windows import Windows
+
+
+class Stage(IntEnum):
+    """Transforms run by stage. Their order in `aug` counts only inside a stage."""
+
+    GEOMETRY = auto()
+    PIXELS = auto()
+    NORMALIZE = auto()
+    ERASE = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a dataset tells transforms whose defaults follow it. The statistics are of RGB values in [0, 1]."""
+
+    policy: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+class Transform:
+    """A small, picklable object that holds settings and no state: several threads use it at once."""
+
+    stage: ClassVar[Stage]
+
+    def for_dataset(self, traits: Traits) -> Self:
+        """This transform, or a copy with its unset options taken from the dataset."""
+        return self
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items() if not name.startswith("_"))
+        return f"{type(self).__name__}({settings})"
+
+
+class NoAugmentation(Transform):
+    """As the only entry of `aug`, turns the geometry off too."""
+
+
+class GeometryTransform(Transform, ABC):
+    """Chooses which part of each image is read. It sees no pixels."""
+
+    stage = Stage.GEOMETRY
+    crops: ClassVar[bool] = False
+
+    @abstractmethod
+    def place(self, windows: Windows, draws: Draws) -> None:
+        """Change `windows` in place."""
+
+    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The height and width that an image of `size` has afterwards."""
+        return size
+
+
+class PixelTransform(Transform, ABC):
+    """Works on bytes, on the host."""
+
+    stage = Stage.PIXELS
+
+    @abstractmethod
+    def apply(self, images: NDArray[np.uint8], draws: Draws) -> None:
+        """Change `images` (N x 3 x H x W, uint8, RGB) in place."""
+
+
+class FloatTransform(Transform, ABC):
+    """Works on torch tensors, so that it runs on any device."""
+
+    stage = Stage.ERASE
+
+    @abstractmethod
+    def apply(self, images: Tensor, draws: Draws) -> Tensor:
+        """The new float32 N x 3 x H x W images; it may change `images`. Normalisation is handed uint8 in 0-255."""

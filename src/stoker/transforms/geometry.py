@@ -1,0 +1,62 @@
+"""Crops and flips."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stoker import checks
+from stoker.errors import ConfigError
+from stoker.transforms.base import GeometryTransform
+from stoker.transforms.draws import Draws
+from stoker.windows import Windows
+
+MAX_SIDE = 16_384
+
+
+class RandomCrop(GeometryTransform):
+    """Pad every side, then cut a window at a uniformly drawn place.
+
+    Args:
+        size: the window's side, or its height and width. By default the image's own.
+        padding: pixels added to each side.
+        fill: the padding's colour in 0-255: a grey level, or red, green and blue.
+    """
+
+    crops = True
+
+    def __init__(
+        self, size: int | Sequence[int] | None = None, padding: int = 0, fill: int | Sequence[int] = 0
+    ) -> None:
+        self.size = None
+        if size is not None:
+            sides = checks.several("RandomCrop size", size, 2)
+            height, width = (checks.integer("RandomCrop size", side, 1, MAX_SIDE) for side in sides)
+            self.size = height, width
+        self.padding = checks.integer("RandomCrop padding", padding, 0, MAX_SIDE)
+        self.fill = checks.colour("RandomCrop fill", fill)
+
+    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        height, width = self.size or size
+        if max(height - size[0], width - size[1]) > 2 * self.padding:
+            raise ConfigError(
+                f"{self!r} does not fit into a padded image of {size[0]} x {size[1]}. Lower size or raise padding."
+            )
+        return height, width
+
+    def place(self, windows: Windows, draws: Draws) -> None:
+        height, width = windows.height, windows.width
+        if self.size:
+            height, width = np.full_like(height, self.size[0]), np.full_like(width, self.size[1])
+        windows.top += draws.integers(windows.height - height + (2 * self.padding + 1)) - self.padding
+        windows.left += draws.integers(windows.width - width + (2 * self.padding + 1)) - self.padding
+        windows.height, windows.width, windows.fill = height, width, self.fill
+
+
+class RandomHorizontalFlip(GeometryTransform):
+    """Mirror each image with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = checks.number("RandomHorizontalFlip p", p, 0, 1)
+
+    def place(self, windows: Windows, draws: Draws) -> None:
+        windows.mirrored ^= draws.chance(self.p)

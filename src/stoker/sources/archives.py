@@ -1,0 +1,48 @@
+"""Unpack files from a tar archive into the cache, so that the user's folder may be read-only."""
+
+import gzip
+import hashlib
+import logging
+import shutil
+import tarfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+
+from stoker.errors import DataError
+from stoker.storage import cache_folder, create_once
+
+log = logging.getLogger(__name__)
+
+MAX_MEMBER_BYTES = 8 * 2**30
+
+
+def unpacked(archive: Path, names: Collection[str]) -> Path:
+    """A flat folder with those of the archive's files that have one of `names`. A changed archive gets a new folder."""
+    status = archive.stat()
+    stamp = hashlib.sha256(repr((archive.resolve(), status.st_size, status.st_mtime_ns, sorted(names))).encode())
+    folder = cache_folder() / "archives" / f"{archive.name}-{stamp.hexdigest()[:16]}"
+    return create_once(
+        folder, lambda draft: _unpack(archive, names, draft), "Set STOKER_CACHE to a writable folder with free space."
+    )
+
+
+def _unpack(archive: Path, names: Collection[str], folder: Path) -> None:
+    log.info("Unpacking %s", archive)
+    folder.mkdir()
+    try:
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                # Only the base name is used, so no member can land outside the folder.
+                name = PurePosixPath(member.name).name
+                if member.isfile() and name in names:
+                    if member.size > MAX_MEMBER_BYTES:
+                        raise DataError(f"{archive} holds a {name} of over 8 GiB. Extract the archive yourself.")
+                    with (folder / name).open("wb") as file:
+                        shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[arg-type, misc]
+            while tar.fileobj.read(1 << 20):  # gzip checks its CRC at the very end
+                pass
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        shutil.rmtree(folder)
+        cause = str(error).splitlines()[0].rstrip(":")
+        raise DataError(f"{archive} is cut off or damaged ({cause}).\nDelete it and download it again.") from error

@@ -1,0 +1,37 @@
+"""Images of one size, held in memory."""
+
+import zlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.kernels.crop import copy_windows
+from stoker.sources.base import Source
+from stoker.windows import Windows
+
+
+class ArraySource(Source):
+    """`images` is uint8 N x 3 x H x W, `labels` int64 N, and `names` the samples' file names, if they have any."""
+
+    def __init__(self, images: NDArray[np.uint8], labels: NDArray[np.int64], names: Sequence[str] = ()) -> None:
+        self.images = np.ascontiguousarray(images)
+        self.labels = labels
+        self._names = names
+        self._fingerprint = ""
+
+    def read(self, ids: NDArray[np.int64], place: Callable[[Windows], None], out: NDArray[np.uint8]) -> None:
+        _, _, height, width = self.images.shape
+        windows = Windows.whole(np.full(len(ids), height, np.int64), np.full(len(ids), width, np.int64))
+        place(windows)
+        fill = np.array(windows.fill, np.uint8)
+        copy_windows(self.images, ids, windows.top, windows.left, windows.mirrored, fill, out)
+
+    def file_name(self, sample_id: int) -> str:
+        return self._names[sample_id] if self._names else str(sample_id)
+
+    def fingerprint(self) -> str:
+        if not self._fingerprint:
+            checksum = zlib.crc32(self.images.data, zlib.crc32(self.labels.tobytes()))
+            self._fingerprint = f"{len(self)} images, checksum {checksum:08x}"
+        return self._fingerprint

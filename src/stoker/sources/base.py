@@ -1,0 +1,30 @@
+"""What a loader needs from a dataset."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.windows import Windows
+
+
+class Source(ABC):
+    """Labelled images, numbered from 0. It is picklable, and several threads read from it at once."""
+
+    labels: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @abstractmethod
+    def read(self, ids: NDArray[np.int64], place: Callable[[Windows], None], out: NDArray[np.uint8]) -> None:
+        """Fill `out` (N x 3 x H x W, RGB) with a window of each image. `place` narrows the whole images' windows."""
+
+    @abstractmethod
+    def file_name(self, sample_id: int) -> str:
+        """What a user would call the sample."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes with the data, and not with where or in which format it is stored."""

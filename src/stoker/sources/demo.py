@@ -1,0 +1,65 @@
+"""Generated images of ten shapes, stored in CIFAR-10's binary format, for trying things out with no download."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.sources.cifar import CIFAR10
+from stoker.storage import create_once
+
+IMAGES_PER_FILE = 800
+FOLDER = "stoker-demo-1"  # a change to the images needs a new number
+
+# Which points belong to a shape that spans -1 to 1. None turns into another when mirrored.
+SHAPES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "disc": lambda x, y: np.hypot(x, y) < 1,
+    "ring": lambda x, y: abs(np.hypot(x, y) - 0.8) < 0.2,
+    "square": lambda x, y: np.maximum(abs(x), abs(y)) < 0.9,
+    "frame": lambda x, y: abs(np.maximum(abs(x), abs(y)) - 0.8) < 0.2,
+    "diamond": lambda x, y: abs(x) + abs(y) < 1,
+    "triangle": lambda x, y: (2 * abs(x) < y + 1) & (y < 1),
+    "plus": lambda x, y: (np.minimum(abs(x), abs(y)) < 0.25) & (np.maximum(abs(x), abs(y)) < 1),
+    "cross": lambda x, y: (abs(abs(x) - abs(y)) < 0.35) & (np.maximum(abs(x), abs(y)) < 0.9),
+    "rows": lambda x, y: (abs(abs(y) - 0.55) < 0.25) & (abs(x) < 1),
+    "columns": lambda x, y: (abs(abs(x) - 0.55) < 0.25) & (abs(y) < 1),
+}
+
+DEMO = replace(
+    CIFAR10,
+    name="demo",
+    python=replace(CIFAR10.python, folder=FOLDER, archive=f"{FOLDER}.tar.gz"),
+    binary=replace(CIFAR10.binary, folder=FOLDER, archive=f"{FOLDER}.tar.gz"),
+    mean=(0.5, 0.5, 0.5),
+    std=(0.28, 0.28, 0.28),
+)
+
+
+def write_demo(root: Path) -> None:
+    create_once(root / FOLDER, _write_files, "Set root, or STOKER_CACHE, to a writable folder.")
+
+
+def _write_files(folder: Path) -> None:
+    folder.mkdir()
+    (folder / DEMO.binary.meta).write_text("\n".join(SHAPES) + "\n")
+    generator = np.random.RandomState(0)  # the one generator whose stream NumPy has frozen
+    for name in (*DEMO.binary.train, DEMO.binary.test):
+        labels = generator.permutation(IMAGES_PER_FILE) % len(SHAPES)
+        rows = _draw(labels, generator).reshape(len(labels), -1)
+        np.column_stack([labels.astype(np.uint8), rows]).tofile(folder / name)
+
+
+def _draw(labels: NDArray[np.int64], generator: np.random.RandomState) -> NDArray[np.uint8]:
+    """N x 3 x 32 x 32: each label's shape at a random place and size, in random colours, with noise."""
+    count = len(labels)
+    centre_y, centre_x = generator.uniform(12, 20, (2, count, 1, 1))
+    radius = generator.uniform(7, 12, (count, 1, 1))
+    rows, columns = np.mgrid[:32, :32]
+    x, y = (columns - centre_x) / radius, (rows - centre_y) / radius
+    inside = np.choose(labels[:, None, None], [shape(x, y) for shape in SHAPES.values()])
+    background = generator.uniform(0, 255, (count, 3, 1, 1))
+    ink = (background + generator.uniform(64, 192, background.shape)) % 255
+    images = np.where(inside[:, None], ink, background) + generator.normal(0, 16, (count, 3, 32, 32))
+    return images.clip(0, 255).astype(np.uint8)

@@ -1,0 +1,49 @@
+"""What a checkpoint records about the data, and whether a run may go on from it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stoker.errors import ResumeError
+
+VERSION = 1
+
+# What must not change, by key in the state: its name for the user, and the remedy.
+_FIXED = {
+    "classes": ("class map", "Use the data that it was trained on"),
+    "dataset": ("dataset", "Use the data that it was trained on"),
+    "split": ("split", "Use the same split, val_size and split_seed"),
+    "seed": ("seed", "Set seed={saved}"),
+}
+
+
+def check_version(saved: Mapping[str, Any]) -> None:
+    if saved.get("version") != VERSION:
+        raise ResumeError(
+            f"The checkpoint's data state has version {saved.get('version')}, and this Stoker reads version {VERSION}."
+            "\nUpgrade Stoker, or load the weights alone."
+        )
+
+
+def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], *, mid_epoch: bool) -> None:
+    check_version(saved)
+    for key, (name, remedy) in _FIXED.items():
+        if saved[key] != current[key]:
+            raise ResumeError(
+                f"Cannot resume: the {name} has changed. {_difference(saved[key], current[key])}\n"
+                f"{remedy.format(saved=saved[key])}, or start a new run."
+            )
+    if mid_epoch and saved["global_batch_size"] != current["global_batch_size"]:
+        raise ResumeError(
+            "Cannot resume in the middle of an epoch: the global batch size has changed. "
+            f"{_difference(saved['global_batch_size'], current['global_batch_size'])}\n"
+            f"Set global_batch_size={saved['global_batch_size']}, or resume from the end of an epoch."
+        )
+
+
+def _difference(saved: Any, current: Any) -> str:
+    if isinstance(saved, list):
+        if len(saved) != len(current):
+            return f"The checkpoint has {len(saved)} classes; this run has {len(current)}."
+        label = next(label for label, name in enumerate(saved) if name != current[label])
+        return f"Label {label} is {saved[label]!r} in the checkpoint and {current[label]!r} in this run."
+    return f"The checkpoint has {saved}; this run has {current}."

@@ -1,0 +1,69 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+from support import by_id, from_pillow, photo_like, to_pillow
+
+from stoker import CIFARDataModule
+from stoker.sources.arrays import ArraySource
+from stoker.transforms import AutoAugment, RandomCrop, RandomHorizontalFlip
+from stoker.transforms.draws import Draws
+from stoker.windows import Windows
+
+sides = st.integers(1, 70)
+
+
+@given(sides, sides, sides, sides, st.integers(-75, 75), st.integers(-75, 75), st.booleans())
+def test_a_window_equals_pillows_pad_crop_and_mirror(height, width, out_height, out_width, top, left, mirrored):
+    image, fill = photo_like(height, width), (1, 2, 3)
+    top, left = top % (height + out_height + 2) - out_height - 1, left % (width + out_width + 2) - out_width - 1
+
+    def place(windows):
+        windows.top[:], windows.left[:], windows.mirrored[:], windows.fill = top, left, mirrored, fill
+
+    guarded = np.full((3, 3, out_height, out_width), 77, np.uint8)
+    ArraySource(image[None], np.zeros(1, np.int64)).read(np.zeros(1, np.int64), place, guarded[1:2])
+    expected = Image.new("RGB", (out_width, out_height), fill)
+    expected.paste(to_pillow(image), (-left, -top))
+    np.testing.assert_array_equal(guarded[1], from_pillow(ImageOps.mirror(expected) if mirrored else expected))
+    assert (guarded[::2] == 77).all()
+
+
+def test_offsets_and_flips_are_uniform_and_independent():
+    count = 81 * 2 * 400
+    keys = np.arange(count, dtype=np.uint64)
+    windows = Windows.whole(np.full(count, 32), np.full(count, 32))
+    RandomCrop(padding=4).place(windows, Draws(keys, "crop"))
+    RandomHorizontalFlip().place(windows, Draws(keys, "flip"))
+    outcomes, counts = np.unique([windows.top, windows.left, windows.mirrored], axis=1, return_counts=True)
+    assert outcomes.min() == -4
+    assert outcomes.max() == 4
+    assert len(counts) == 162
+    assert np.abs(counts - 400).max() < 90
+
+
+def test_the_standard_geometry_is_a_crop_of_the_padded_image(cifar):
+    images = by_id(CIFARDataModule(cifar.root, dtype="uint8", with_ids=True).train_dataloader())
+    draws = set()
+    for image, original in zip(images, cifar.train, strict=True):
+        crops = torch.nn.functional.pad(original, (4, 4, 4, 4)).unfold(1, 32, 1).unfold(2, 32, 1).permute(1, 2, 0, 3, 4)
+        matches = (torch.stack([crops, crops.flip(-1)]) == image).flatten(3).all(3).nonzero()
+        assert len(matches) == 1
+        draws.add(tuple(matches[0].tolist()))
+    assert len(draws) > 60
+
+
+def test_the_cdarts_policy_brings_grey_padding(cifar):
+    def commonest_level(variant):
+        data = CIFARDataModule(cifar.root, aug=AutoAugment(variant=variant), dtype="uint8", with_ids=True)
+        border = by_id(data.train_dataloader())[:, :, :, 0].flatten().bincount()
+        return border.argmax().item()
+
+    assert (commonest_level("torchvision"), commonest_level("cdarts")) == (0, 128)
+
+
+def test_a_crop_of_another_size(cifar):
+    data = CIFARDataModule(cifar.root, geometry=[RandomCrop((24, 20))])
+    assert data.image_shape == (3, 24, 20)
+    assert next(iter(data.train_dataloader()))[0].shape == (100, 3, 24, 20)

@@ -1,0 +1,8 @@
+"""The LightningModules that `train.py` runs."""
+
+from stoker.models.classifier import Classifier
+from stoker.models.darts.modules import DartsClassifier, DartsSearch
+from stoker.models.resnet9 import ResNet9Classifier
+from stoker.models.timm_models import TimmClassifier
+
+__all__ = ["Classifier", "DartsClassifier", "DartsSearch", "ResNet9Classifier", "TimmClassifier"]

@@ -1,0 +1,1 @@
+basic: null # the dataset's crop and flip, which every option but none has

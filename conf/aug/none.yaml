@@ -1,0 +1,2 @@
+none:
+  _target_: stoker.transforms.NoAugmentation

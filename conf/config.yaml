@@ -1,0 +1,67 @@
+defaults:
+  - _self_
+  - data: demo
+  - aug: basic
+  - model: stoker/for_${data}
+  - strategy: auto
+  - experiment: null
+  - override hydra/job_logging: stdout
+
+mode: fit # or validate, test, predict
+seed: 0
+ckpt_path: null
+
+checkpoint:
+  monitor: val/acc
+  mode: max
+  every_minutes: 10
+  every_n_steps: null
+
+# Arguments of Lightning's Trainer. Any other takes a +, as in +trainer.profiler=simple.
+trainer:
+  max_epochs: 15
+  max_steps: -1
+  max_time: null
+  devices: ${strategy.devices}
+  num_nodes: 1
+  precision: 32-true
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 2
+  log_every_n_steps: 50
+  fast_dev_run: false
+  overfit_batches: 0.0
+  deterministic: null
+  benchmark: null
+  sync_batchnorm: false
+  enable_progress_bar: true
+  enable_model_summary: false
+
+hydra:
+  job:
+    name: stoker
+  # Microseconds keep runs that start together apart.
+  run:
+    dir: outputs/${now:%Y-%m-%d/%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d/%H-%M-%S-%f}
+  help:
+    template: |
+      Stoker: fast, exact training data for PyTorch Lightning.
+
+        python train.py data=cifar10 aug=cutout
+        python train.py 'aug=[autoaugment,cutout]' aug.cutout.length=8
+        python train.py -m aug=basic,cutout seed=0,1
+
+      == Groups (group=option) ==
+      ${stoker.groups:}
+
+      == Keys (key=value) ==
+      $CONFIG
+      --hydra-help lists Hydra's own flags.

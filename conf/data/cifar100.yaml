@@ -1,0 +1,5 @@
+defaults:
+  - stoker/cifar@_here_
+  - _self_
+
+name: cifar100

@@ -1,0 +1,16 @@
+_convert_: all
+root: null
+aug: ${oc.select:aug,null}
+geometry: null
+normalize: dataset
+batch_size: 128
+eval_batch_size: null
+drop_last: false
+dtype: float32
+num_workers: null
+seed: ${oc.select:seed,null}
+val_size: null
+split_seed: 0
+with_ids: false
+test_curve: false
+predict_on: test

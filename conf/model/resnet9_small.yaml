@@ -1,0 +1,5 @@
+defaults:
+  - resnet9
+  - _self_
+
+width: 16

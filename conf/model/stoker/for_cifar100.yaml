@@ -1,0 +1,2 @@
+defaults:
+  - /model/resnet9@_here_

@@ -1,0 +1,12 @@
+defaults:
+  - stoker/classifier@_here_
+  - _self_
+
+_target_: stoker.models.TimmClassifier
+name: resnet18
+pretrained: false
+image_shape: null # follows the data
+arguments: {} # for timm.create_model, as in +model.arguments.drop_rate=0.1
+optimizer: adamw
+schedule: cosine
+warmup: 0.05

@@ -1,0 +1,3 @@
+accelerator: auto
+strategy: auto
+devices: 1

@@ -1,0 +1,3 @@
+accelerator: cpu
+strategy: auto
+devices: 1

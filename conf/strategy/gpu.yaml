@@ -1,0 +1,3 @@
+accelerator: gpu
+strategy: auto
+devices: 1

@@ -1,0 +1,15 @@
+"""The config groups that ship with the package. Hydra's own listing would include their folders of shared parts."""
+
+from importlib.resources import files
+
+GROUPS = ("data", "aug", "model", "strategy", "experiment")
+
+
+def options_of(group: str) -> list[str]:
+    return sorted(
+        file.name.removesuffix(".yaml") for file in (files("stoker.conf") / group).iterdir() if file.is_file()
+    )
+
+
+def describe_groups() -> str:
+    return "\n".join(f"{group}: {', '.join(options_of(group))}" for group in GROUPS)

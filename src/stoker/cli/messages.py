@@ -1,0 +1,65 @@
+"""Turn the user's mistakes into a few lines. Anything else keeps its traceback."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hydra.errors import CompactHydraException, InstantiationException, MissingConfigException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
+
+from stoker.cli.groups import GROUPS, options_of
+from stoker.errors import StokerError
+
+QUOTING = (
+    "Write each override as key=value. Quote a value with , = ( ) [ ] ~ & # or non-ASCII letters for Hydra, inside the "
+    "shell's quotes:\n  'data.root=\"/my data (1)\"'\nSTOKER_DATA takes any path as it is."
+)
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    """Wraps the whole Hydra call, since exiting inside a job would stop the rest of a sweep."""
+    wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then lets errors through
+    try:
+        yield
+    except Exception as error:
+        message = explain(error)
+        if wants_traceback or message is None:
+            raise
+        sys.exit(f"error: {message}")
+    finally:
+        if not wants_traceback:
+            os.environ.pop("HYDRA_FULL_ERROR")
+
+
+def explain(error: BaseException) -> str | None:
+    """What to tell the user, or None if the error is not known to be theirs."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, StokerError):
+            return str(cause)
+        cause = cause.__cause__
+    text = str(error).split("Config search path")[0].strip()
+    if isinstance(error, OverrideParseException):
+        return f"Cannot parse {error.override!r}.\n{QUOTING}"
+    if isinstance(error, MissingConfigException):
+        group, _, option = str(error.missing_cfg_file).partition("/")
+        if group in GROUPS:
+            return f"{group} has no option {option!r}.\nChoose from: {', '.join(error.options or options_of(group))}"
+    if isinstance(error, InstantiationException):
+        return f"{text}\nCheck those options; HYDRA_FULL_ERROR=1 shows the traceback."
+    if text.startswith("Ambiguous value"):
+        return f"{text.splitlines()[0]}. To sweep over several values, add -m.\n{QUOTING}"
+    if unknown := re.match(r"Could not override '(.*)'", text):
+        option = re.match(r"aug\.\w+(?=\.)", unknown[1])
+        choose = f" It may need {option[0].replace('.', '=')} first." if option else ""
+        return f"{unknown[1]}: there is no such key.{choose}\n--help lists the keys, and a leading + adds a new one."
+    # Lightning is not imported here for the sake of --help. Some of its option checks raise a bare ValueError.
+    if type(error).__name__ == "MisconfigurationException" or text.startswith("`val_check_interval`"):
+        return f"Lightning refused an option: {text}"
+    if isinstance(error, CompactHydraException | OmegaConfBaseException):
+        return re.sub(r"\n\t", " ", text).replace("\n\n", "\n")
+    return None

@@ -1,10 +1,13 @@
+import logging
 import os
 import shutil
+import sys
 import tempfile
+import warnings
 
 import pytest
 from hypothesis import settings
-from support import write_cifar
+from support import REPOSITORY, write_cifar
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -16,6 +19,7 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(scratch))
     os.environ["STOKER_CACHE"] = f"{scratch}/cache"
     os.environ["STOKER_DATA"] = f"{scratch}/data"
+    os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
     for name in [name for name in os.environ if name.startswith(("SLURM_", "PL_", "HYDRA_"))]:
         del os.environ[name]
 
@@ -33,3 +37,22 @@ def _restore_environment():
 def cifar(tmp_path_factory):
     """100 train and 23 test images of noise in CIFAR-10's python format. Not to be changed."""
     return write_cifar(tmp_path_factory.mktemp("cifar"))
+
+
+@pytest.fixture
+def stoker(cifar, tmp_path, monkeypatch):
+    """Runs the command in this process, to spare each test the imports. Returns the folder of its last job."""
+    from stoker.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STOKER_DATA", str(cifar.root))
+    monkeypatch.setattr(logging.root, "handlers", [])
+    monkeypatch.setattr(logging.root, "level", logging.root.level)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["stoker", *map(str, arguments)])
+        with warnings.catch_warnings():
+            main()
+        return max(tmp_path.rglob(".hydra"), key=lambda path: path.stat().st_mtime_ns, default=tmp_path).parent
+
+    return run

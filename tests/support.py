@@ -2,10 +2,13 @@
 
 import io
 import json
+import os
 import pickle
+import socket
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -126,3 +129,49 @@ TINY = ("data=cifar10", "data.download=false", "data.batch_size=20", "model.widt
 
 def metrics_of(folder):
     return json.loads((folder / "metrics.json").read_text())
+
+
+def weights_of(folder):
+    return torch.load(folder / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(weights_of(first), weights_of(second), atol=0, rtol=0)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def run_together(*commands, cwd):
+    """Each command is (arguments of Python, more environment). Returns the exit statuses and all that they printed."""
+    with tempfile.TemporaryFile("w+") as output:
+        processes = [
+            subprocess.Popen(
+                [sys.executable, *map(str, arguments)],
+                cwd=cwd,
+                env=os.environ | {name: str(value) for name, value in variables.items()},
+                stdout=output,
+                stderr=output,
+            )
+            for arguments, variables in commands
+        ]
+        try:
+            statuses = [process.wait(240) for process in processes]
+        finally:
+            for process in processes:
+                process.kill()
+        output.seek(0)
+        return statuses, output.read()
+
+
+def torchrun(ranks):
+    return (
+        "-m",
+        "torch.distributed.run",
+        f"--nproc-per-node={ranks}",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    )

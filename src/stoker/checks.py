@@ -16,6 +16,10 @@ def integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
     return int(value)
 
 
+def optional_integer(name: str, value: Any, low: int, high: float = math.inf) -> int | None:
+    return None if value is None else integer(name, value, low, high)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     if (
         isinstance(value, bool)

@@ -4,6 +4,7 @@ aug: ${oc.select:aug,null}
 geometry: null
 normalize: dataset
 batch_size: 128
+global_batch_size: null
 eval_batch_size: null
 drop_last: false
 dtype: float32

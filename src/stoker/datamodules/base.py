@@ -13,13 +13,14 @@ from lightning.pytorch import LightningDataModule
 from stoker import checks
 from stoker.datamodules import augmentation
 from stoker.datamodules.augmentation import Transforms
+from stoker.datamodules.contexts import PlainLoop, TrainerRun
 from stoker.datamodules.splits import Split, checked_size
-from stoker.datamodules.trainer_link import TrainerLink
 from stoker.errors import ConfigError
 from stoker.loading.builder import BatchBuilder
 from stoker.loading.loader import Loader
 from stoker.loading.order import Order
-from stoker.loading.sharding import Shard, process_group_shard
+from stoker.loading.sharding import Shard
+from stoker.loading.state import VERSION, check_labels_keep_their_meaning, check_resumable, check_version
 from stoker.loading.streams import BatchStream, Stream
 from stoker.loading.workers import default_workers
 from stoker.transforms.base import NoAugmentation, Traits, Transform
@@ -38,7 +39,8 @@ class StokerDataModule(LightningDataModule, ABC):
         geometry: crops and flips in place of the dataset's standard ones, or False for none.
         normalize: a `Normalize`, `dataset` for the dataset's statistics, or `cifar10_legacy`.
         batch_size: for each device.
-        eval_batch_size: for each device. By default `batch_size`.
+        global_batch_size: for all ranks together, in place of `batch_size`.
+        eval_batch_size: for each device. By default that of training.
         drop_last: whether training leaves out an epoch's last, short batch. Evaluation never does.
         dtype: float32, float16, bfloat16, or uint8 for the pixels before normalisation.
         num_workers: threads that build batches, or 0 for none. By default this rank's share of the cores.
@@ -57,6 +59,7 @@ class StokerDataModule(LightningDataModule, ABC):
         geometry: Transforms | bool = None,
         normalize: str | Transform = "dataset",
         batch_size: int = 128,
+        global_batch_size: int | None = None,
         eval_batch_size: int | None = None,
         drop_last: bool = False,
         dtype: str | torch.dtype = "float32",
@@ -70,12 +73,11 @@ class StokerDataModule(LightningDataModule, ABC):
     ) -> None:
         super().__init__()
         self.batch_size = checks.integer("batch_size", batch_size, 1)
-        self.eval_batch_size = (
-            None if eval_batch_size is None else checks.integer("eval_batch_size", eval_batch_size, 1)
-        )
+        self.global_batch_size = checks.optional_integer("global_batch_size", global_batch_size, 1)
+        self.eval_batch_size = checks.optional_integer("eval_batch_size", eval_batch_size, 1)
         self.drop_last = checks.flag("drop_last", drop_last)
-        self.num_workers = None if num_workers is None else checks.integer("num_workers", num_workers, 0, 1024)
-        self.seed = None if seed is None else checks.integer("seed", seed, 0)
+        self.num_workers = checks.optional_integer("num_workers", num_workers, 0, 1024)
+        self.seed = checks.optional_integer("seed", seed, 0)
         self.val_size = checked_size("val_size", val_size)
         self.split_seed = checks.integer("split_seed", split_seed, 0)
         self.with_ids = checks.flag("with_ids", with_ids)
@@ -95,7 +97,8 @@ class StokerDataModule(LightningDataModule, ABC):
 
         self._splits: dict[str, Split] = {}
         self._latest_loaders: dict[str, Loader] = {}
-        self._link: TrainerLink | None = None
+        self._run: TrainerRun | None = None
+        self._settled_seed: int | None = None  # rank 0's, or a checkpoint's
 
     # What a dataset supplies. Its constructor sets what these need before it calls this class's.
 
@@ -146,7 +149,11 @@ class StokerDataModule(LightningDataModule, ABC):
     # Lightning's hooks.
 
     def setup(self, stage: str | None = None) -> None:
-        self._link = TrainerLink(self.trainer) if self.trainer else None
+        self._run = TrainerRun(self.trainer) if self.trainer else None
+        if self._run and self._run.running:
+            self._run.add_corrections()
+        self._settled_seed = None
+        self._settle_seed()
         # The test set is read before fitting, so that a fault in it does not wait until the end.
         for_fit = [name for name in self.split_names if name != "test" or self.tests_after_fit]
         names = {"validate": ["val"], "test": ["test"], "predict": [self.predict_on]}.get(stage or "fit", for_fit)
@@ -154,6 +161,30 @@ class StokerDataModule(LightningDataModule, ABC):
             names = self._validation_splits()
         sizes = ", ".join(f"{len(self._split(name).ids):,} {name}" for name in names)
         log.info("Samples: %s", sizes)
+
+    def teardown(self, stage: str | None = None) -> None:
+        if self._run:
+            self._run.remove_corrections()
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a resumed run must share with this one. The place in the epoch is in Lightning's own state."""
+        ranks = (self._run or self._context).shard.world_size
+        return {
+            **self._identity(),
+            "version": VERSION,
+            "seed": self._seed,
+            "global_batch_size": self._batch_size(ranks) * ranks,
+            "mid_epoch": bool(self._run and self._run.mid_epoch),
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if self._run and self._run.running and not self._run.fitting:
+            check_labels_keep_their_meaning(state_dict, self.class_names)
+            return
+        check_version(state_dict)
+        if self.seed is None:
+            self._settled_seed = state_dict["seed"]
+        check_resumable(state_dict, self.state_dict(), mid_epoch=state_dict["mid_epoch"])
 
     def train_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
         """Shuffled and augmented.
@@ -185,8 +216,30 @@ class StokerDataModule(LightningDataModule, ABC):
     # Building loaders.
 
     @property
-    def _running_link(self) -> TrainerLink | None:
-        return self._link if self._link and self._link.running else None
+    def _context(self) -> TrainerRun | PlainLoop:
+        return self._run if self._run and self._run.running else PlainLoop()
+
+    @property
+    def _seed(self) -> int:
+        if self._settled_seed is not None:
+            return self._settled_seed
+        return int(os.environ.get("PL_GLOBAL_SEED", 0)) if self.seed is None else self.seed
+
+    def _settle_seed(self) -> None:
+        """Ranks are often given different global seeds, and their shards would then overlap."""
+        follows_global_seed = self.seed is None and "PL_GLOBAL_SEED" in os.environ
+        if follows_global_seed and self._settled_seed is None and self._context.shard.world_size > 1:
+            self._settled_seed = self._context.from_rank_zero(self._seed)
+
+    def _batch_size(self, ranks: int) -> int:
+        if self.global_batch_size is None:
+            return self.batch_size
+        if self.global_batch_size % ranks:
+            raise ConfigError(
+                f"global_batch_size={self.global_batch_size} cannot be divided among {ranks} ranks. "
+                f"Use a multiple of {ranks}."
+            )
+        return self.global_batch_size // ranks
 
     def _split(self, name: str) -> Split:
         if name not in self.split_names:
@@ -207,8 +260,8 @@ class StokerDataModule(LightningDataModule, ABC):
 
     def _loader(self, stream: Stream, *, follows_trainer: bool) -> Loader:
         """It starts in the epoch that the last such loader reached, so a new one for each epoch still moves on."""
-        link, latest = self._running_link, self._latest_loaders.get(stream.order.name)
-        place = link.place if link and follows_trainer else None
+        context, latest = self._context, self._latest_loaders.get(stream.order.name)
+        place = context.place if isinstance(context, TrainerRun) and follows_trainer else None
         loader = Loader(stream, self._identity, epoch=latest.epoch if latest else 0, trainer_place=place)
         self._latest_loaders[loader.name] = loader
         return loader
@@ -217,17 +270,18 @@ class StokerDataModule(LightningDataModule, ABC):
         self, name: str, device: Device, sharded: bool, *, training: bool, length: int = 0, with_ids: bool = False
     ) -> Stream:
         source, ids = self._split(name)
-        link = self._running_link
-        shard = (link.shard if link else process_group_shard()) if sharded else Shard()
+        shard = self._context.shard if sharded else Shard()
+        if sharded and training:
+            self._settle_seed()
         pipeline, size = (self._train_pipeline, self._train_size) if training else (self._eval_pipeline, self._size)
-        seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if self.seed is None else self.seed
+        seed = self._seed
         return BatchStream(
             BatchBuilder(source, pipeline, size, with_ids=with_ids or self.with_ids),
             Order(ids=ids, name=name, seed=seed, length=length or len(ids), training=training, shuffle=training),
-            batch_size=self.batch_size if training else self.eval_batch_size or self.batch_size,
+            batch_size=(not training and self.eval_batch_size) or self._batch_size(shard.world_size),
             drop_last=self.drop_last and training,
             shard=shard,
-            workers=default_workers(shard.world_size) if self.num_workers is None else self.num_workers,
+            workers=default_workers(self._context.ranks_on_node) if self.num_workers is None else self.num_workers,
             device=None if device is None else torch.device(device),
         )
 

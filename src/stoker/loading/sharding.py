@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch.distributed
 from numpy.typing import NDArray
 
 from stoker.errors import ConfigError
@@ -13,12 +12,6 @@ from stoker.errors import ConfigError
 class Shard:
     rank: int = 0
     world_size: int = 1
-
-
-def process_group_shard() -> Shard:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return Shard(torch.distributed.get_rank(), torch.distributed.get_world_size())
-    return Shard()
 
 
 def batch_bounds(

@@ -40,6 +40,17 @@ def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], *, mid
         )
 
 
+def check_labels_keep_their_meaning(saved: Mapping[str, Any], classes: list[str]) -> None:
+    """Evaluating on other data is fine, unless a class that the checkpoint knows has another label there."""
+    check_version(saved)
+    labels = {name: label for label, name in enumerate(saved["classes"])}
+    if saved["classes"] != classes and any(labels.get(name, label) != label for label, name in enumerate(classes)):
+        raise ResumeError(
+            f"The class map has changed, so labels would be shifted. {_difference(saved['classes'], classes)}\n"
+            "Use data with the classes that it was trained on."
+        )
+
+
 def _difference(saved: Any, current: Any) -> str:
     if isinstance(saved, list):
         if len(saved) != len(current):

@@ -21,10 +21,9 @@ MAX_DEFAULT_WORKERS = 16
 def default_workers(ranks_on_node: int) -> int:
     """This rank's share of the cores that CPU affinity and container limits leave."""
     cores = joblib.cpu_count()
-    # Under SLURM the affinity is usually this rank's share already.
-    share = int(os.environ.get("SLURM_CPUS_PER_TASK", 0))
-    share = cores if cores <= share and "TORCHELASTIC_RUN_ID" not in os.environ else cores // ranks_on_node
-    return max(1, min(share, MAX_DEFAULT_WORKERS))
+    # srun binds each of its tasks to its own cores, which other launchers' ranks then have to share.
+    bound = "LOCAL_RANK" not in os.environ and cores <= int(os.environ.get("SLURM_CPUS_PER_TASK", 0))
+    return max(1, min(cores if bound else cores // ranks_on_node, MAX_DEFAULT_WORKERS))
 
 
 def map_ahead(build: Callable[[Task], Result], tasks: Iterable[Task], workers: int) -> Generator[Result, None, None]:

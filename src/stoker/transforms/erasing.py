@@ -21,7 +21,7 @@ class Cutout(FloatTransform):
     """
 
     def __init__(self, length: int | None = None, p: float = 1.0) -> None:
-        self.length = None if length is None else checks.integer("Cutout length", length, 0, 2**31)
+        self.length = checks.optional_integer("Cutout length", length, 0, 2**31)
         self.p = checks.number("Cutout p", p, 0, 1)
 
     def apply(self, images: Tensor, draws: Draws) -> Tensor:

@@ -1,0 +1,3 @@
+accelerator: gpu
+strategy: ddp
+devices: auto

@@ -1,0 +1,3 @@
+accelerator: cpu
+strategy: ddp
+devices: 2

@@ -1,0 +1,3 @@
+accelerator: npu
+strategy: ddp_npu
+devices: auto

@@ -1,0 +1,3 @@
+accelerator: npu
+strategy: npu
+devices: 1

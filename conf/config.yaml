@@ -9,11 +9,10 @@ defaults:
 
 mode: fit # or validate, test, predict
 seed: 0
-ckpt_path: null
+ckpt_path: null # a file, or auto for this run's own
+metric: null # chooses best.ckpt and is returned to a sweeper; val/acc by default
 
 checkpoint:
-  monitor: val/acc
-  mode: max
   every_minutes: 10
   every_n_steps: null
 
@@ -22,8 +21,8 @@ trainer:
   max_epochs: 15
   max_steps: -1
   max_time: null
-  devices: ${strategy.devices}
-  num_nodes: 1
+  devices: null # the launcher's, or else the strategy's
+  num_nodes: null
   precision: 32-true
   accumulate_grad_batches: 1
   gradient_clip_val: null
@@ -46,11 +45,13 @@ trainer:
 hydra:
   job:
     name: stoker
-  # Microseconds keep runs that start together apart.
   run:
-    dir: outputs/${now:%Y-%m-%d/%H-%M-%S-%f}
+    dir: ${stoker.folder:outputs}
   sweep:
-    dir: multirun/${now:%Y-%m-%d/%H-%M-%S-%f}
+    dir: ${stoker.folder:multirun}
+  callbacks:
+    sweep_watcher:
+      _target_: stoker.cli.sweeps.SweepWatcher
   help:
     template: |
       Stoker: fast, exact training data for PyTorch Lightning.

@@ -1,80 +1,73 @@
 """Write `last.ckpt` and `best.ckpt`, only at moments from which resuming is exact."""
 
 import shutil
+import signal
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
-from lightning.pytorch.plugins import TorchCheckpointIO
 
 from stoker import checks
-from stoker.errors import ResumeError
+from stoker.cli.results import direction
 from stoker.storage import replacing
 
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning drafts a checkpoint in the temporary folder, and a move from another file system is not atomic."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with replacing(Path(path)) as draft:
-            torch.save(checkpoint, draft)
-
-    def load_checkpoint(self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None) -> dict[str, Any]:
-        try:
-            checkpoint = super().load_checkpoint(path, map_location, weights_only=True)
-        except Exception as error:  # torch raises many kinds for a damaged file
-            raise ResumeError(
-                f"{path} is cut off, damaged, or holds more than tensors and plain values ({type(error).__name__}).\n"
-                "Set ckpt_path to a checkpoint that this command wrote."
-            ) from error
-        if not isinstance(checkpoint, dict) or "pytorch-lightning_version" not in checkpoint:
-            raise ResumeError(f"{path} is not a Lightning checkpoint.\nSet ckpt_path to one that this command wrote.")
-        return checkpoint
+TERMINATED = 128 + signal.SIGTERM  # the shell's exit status for it
 
 
 class Checkpoints(Checkpoint):
-    """Saves `last.ckpt` after each epoch, when a run stops early, and at intervals; and `best.ckpt` by `monitor`.
+    """Saves `best.ckpt` by `monitor`, and `last.ckpt` after each epoch, at intervals, at an early stop and on SIGTERM.
 
     Args:
-        mode: whether the `max` or the `min` of `monitor` is best.
         every_minutes, every_n_steps: intervals within an epoch. None is never.
     """
 
-    def __init__(
-        self, folder: Path, monitor: str, mode: str, every_minutes: float | None, every_n_steps: int | None
-    ) -> None:
-        self.last_path, self.best_path = folder / "last.ckpt", folder / "best.ckpt"
+    folder: Path  # set once the ranks have agreed on it
+
+    def __init__(self, monitor: str, every_minutes: float | None, every_n_steps: int | None) -> None:
         self.monitor = monitor
-        self._sign = 1 if checks.choice("checkpoint.mode", mode, ("max", "min")) == "max" else -1
+        self.best_score: float | None = None
+        self._sign = 1 if direction(monitor) == "maximize" else -1
         self._seconds = 60 * checks.number("checkpoint.every_minutes", every_minutes or 0, 0)
         self._steps = checks.integer("checkpoint.every_n_steps", every_n_steps or 0, 0)
-        self.best_score: float | None = None
         self._best_is_unsaved = False
-        self._earlier_best_path: Path | None = None
+        self._terminated = False
         self._saved_at = time.monotonic()
 
+    @property
+    def last_path(self) -> Path:
+        return self.folder / "last.ckpt"
+
+    @property
+    def best_path(self) -> Path:
+        return self.folder / "best.ckpt"
+
     def state_dict(self) -> dict[str, Any]:
-        return {"monitor": self.monitor, "best_score": self.best_score, "best_path": str(self.best_path)}
+        return {"monitor": self.monitor, "best_score": self.best_score}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["monitor"] == self.monitor:
-            self.best_score, self._earlier_best_path = state["best_score"], Path(state["best_path"])
+        self.best_score = state["best_score"] if state["monitor"] == self.monitor else None
 
     def on_fit_start(self, trainer: Trainer, model: LightningModule) -> None:
-        """A run resumed into a new folder brings its best checkpoint along, or forgets its score if that is gone."""
-        earlier = self._earlier_best_path
-        if earlier is None or self.best_score is None:
+        """A run resumed into a new folder brings its checkpoints along, or forgets the best score if that is gone."""
+        if trainer.ckpt_path is None:
             return
-        if trainer.is_global_zero and not self.best_path.exists():
-            beside_checkpoint = Path(str(trainer.ckpt_path)).with_name(earlier.name)
-            for found in [path for path in (beside_checkpoint, earlier) if path.exists()][:1]:
-                with replacing(self.best_path) as draft:
-                    shutil.copyfile(found, draft)
+        resumed = Path(trainer.ckpt_path)
+        copies = {self.last_path: resumed}
+        if self.best_score is not None:
+            copies[self.best_path] = resumed.with_name(self.best_path.name)
+        for own, earlier in copies.items():
+            if trainer.is_global_zero and earlier.exists() and not own.exists():
+                with replacing(own) as draft:
+                    shutil.copyfile(earlier, draft)
         if not trainer.strategy.broadcast(self.best_path.exists()):
             self.best_score = None
+
+    def on_train_start(self, trainer: Trainer, model: LightningModule) -> None:
+        # In place of Lightning's handler, which starts a collective in the middle of a step. It restores the original.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
 
     def on_train_batch_end(
         self, trainer: Trainer, model: LightningModule, outputs: Any, batch: Any, index: int
@@ -85,10 +78,9 @@ class Checkpoints(Checkpoint):
             trainer.should_stop = False  # a time limit asks again at the next batch
             return
         stopping = trainer.should_stop or trainer.global_step == trainer.max_steps
-        counted = bool(self._steps) and trainer.global_step % self._steps == 0
-        timed = bool(self._seconds) and time.monotonic() - self._saved_at >= self._seconds
-        # Clocks and signals differ between ranks, and saving waits for all of them.
-        if stopping or counted or trainer.strategy.broadcast(timed or trainer.received_sigterm):
+        counted = self._steps > 0 and trainer.global_step % self._steps == 0
+        timed = 0 < self._seconds <= time.monotonic() - self._saved_at
+        if stopping or counted or _on_any_rank(trainer, timed or self._terminated):
             self._save_last(trainer)
 
     def on_validation_end(self, trainer: Trainer, model: LightningModule) -> None:
@@ -114,6 +106,13 @@ class Checkpoints(Checkpoint):
     def _save_last(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.last_path, weights_only=False)
         self._saved_at = time.monotonic()
+        if _on_any_rank(trainer, self._terminated):
+            sys.exit(TERMINATED)
+
+
+def _on_any_rank(trainer: Trainer, condition: bool) -> bool:
+    """Clocks and signals differ between ranks, and saving needs all of them."""
+    return trainer.strategy.reduce_boolean_decision(condition, all=False)
 
 
 def _holds_gradients(trainer: Trainer) -> bool:

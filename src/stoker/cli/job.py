@@ -1,104 +1,103 @@
-"""One run: fit, validate, test or predict, and what it leaves in its folder."""
+"""One rank's part in a run: fit, validate, test or predict."""
 
-import json
 import logging
 import time
 import warnings
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import LightningModule, Trainer, seed_everything
+import torch.distributed
+from lightning.pytorch import seed_everything
 
 from stoker import checks
+from stoker.cli import cluster, results
 from stoker.cli.checkpoints import Checkpoints
 from stoker.cli.components import Config, build_data, build_model
+from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
+from stoker.cli.hardware import Hardware
 from stoker.cli.predictions import write_predictions
+from stoker.cli.results import DEFAULT_METRIC, Metrics
 from stoker.cli.trainer import build_trainer
-from stoker.datamodules import StokerDataModule
 from stoker.errors import ConfigError
-from stoker.storage import replacing, user_path
+from stoker.storage import user_path
 
-Metrics = dict[str, float]
+log = logging.getLogger(__name__)
 
 
-def run_job(config: Config, folder: Path) -> float | None:
-    """Returns the metric that a sweeper optimises."""
+def run_job(config: Config, hardware: Hardware, folder: Path) -> Metrics:
     started = time.monotonic()
-    _quieten_lightning()
+    _quieten_logs()
     mode = checks.choice("mode", config["mode"], ("fit", "validate", "test", "predict"))
-    seed_everything(checks.integer("seed", config["seed"], 0, 2**32 - 1), verbose=False)
-    data = build_data(config)
-    model = build_model(config, data)
-    checkpoints = Checkpoints(folder / "checkpoints", **config["checkpoint"])
-    trainer = build_trainer(config, folder, [checkpoints])
-    ckpt_path = _checkpoint_to_load(config)
-
-    metrics: Metrics = {}
-    if mode == "fit":
-        if trainer.is_global_zero and ckpt_path is None:
-            _set_aside_earlier_run(folder)
-        metrics = _fit(trainer, model, data, ckpt_path, checkpoints)
-    elif mode == "predict":
-        batches: Any = trainer.predict(model, datamodule=data, ckpt_path=ckpt_path)
-        write_predictions(folder / "predictions.csv", batches, data)
-    else:
-        metrics = _evaluate(mode, trainer, model, data, ckpt_path)
-    if trainer.is_global_zero:
-        _report(metrics, folder, f"Finished {mode} in {time.monotonic() - started:.0f} s")
-    return metrics.get(config["checkpoint"]["monitor"])
+    job = _Job(config, hardware, folder)
+    metrics = job.fit() if mode == "fit" else job.predict() if mode == "predict" else job.evaluate(mode, job.ckpt_path)
+    if job.trainer.is_global_zero:
+        results.report(metrics, folder, f"Finished {mode} in {time.monotonic() - started:.0f} s")
+    return metrics
 
 
-def _fit(
-    trainer: Trainer, model: LightningModule, data: StokerDataModule, ckpt_path: Path | None, checkpoints: Checkpoints
-) -> Metrics:
-    """The scores are those of the best checkpoint on the validation set, or of the last weights if there is none."""
-    trainer.fit(model, datamodule=data, ckpt_path=ckpt_path)
-    best = checkpoints.best_path if checkpoints.best_score is not None and data.tests_after_fit else None
-    metrics = _evaluate("validate", trainer, model, data, best) if "val" in data.split_names else {}
-    return metrics | (_evaluate("test", trainer, model, data, best) if data.tests_after_fit else {})
+class _Job:
+    def __init__(self, config: Config, hardware: Hardware, folder: Path) -> None:
+        seed = seed_everything(checks.integer("seed", config["seed"], 0, 2**32 - 1), verbose=False)
+        self.data = build_data(config)
+        metric = str(config["metric"] or "")
+        if metric.startswith("val/") and "val" not in self.data.split_names:
+            raise ConfigError(f"metric={metric} needs a validation set. Set data.val_size.")
+        self.model = build_model(config, self.data)
+        self.checkpoints = Checkpoints(metric if metric.startswith("val/") else DEFAULT_METRIC, **config["checkpoint"])
+        callbacks = [SeedEachStep(seed), SumGradientsInAnyOrder(), self.checkpoints]
+        self.trainer = build_trainer(config, hardware, folder, callbacks)
+        self.trainer.strategy.setup_environment()  # connects the ranks, so that all can take rank 0's folder
+        self.folder = self.trainer.strategy.broadcast(folder)
+        self.checkpoints.folder = self.folder / "checkpoints"
+        self.ckpt_path = self.trainer.strategy.broadcast(self._checkpoint_to_load(config))
+
+    def fit(self) -> Metrics:
+        """The scores are those of the best checkpoint on the validation set, or of the last weights without one."""
+        data, checkpoints = self.data, self.checkpoints
+        resumes_here = self.ckpt_path is not None and self.ckpt_path.is_relative_to(checkpoints.folder)
+        if self.trainer.is_global_zero and not resumes_here:
+            results.set_aside_earlier_run(self.folder)
+        if data.tests_after_fit:
+            data.test_dataloader()  # a test set that the ranks cannot share is refused now, not after training
+        self.trainer.fit(self.model, datamodule=data, ckpt_path=self.ckpt_path)
+        best = checkpoints.best_path if checkpoints.best_score is not None and data.tests_after_fit else None
+        metrics = self.evaluate("validate", best) if "val" in data.split_names else {}
+        return metrics | (self.evaluate("test", best) if data.tests_after_fit else {})
+
+    def evaluate(self, mode: str, ckpt_path: Path | None) -> Metrics:
+        scores = getattr(self.trainer, mode)(self.model, datamodule=self.data, ckpt_path=ckpt_path, verbose=False)
+        return {name: value for of_loader in scores for name, value in of_loader.items()}
+
+    def predict(self) -> Metrics:
+        batches = self.trainer.predict(self.model, datamodule=self.data, ckpt_path=self.ckpt_path)
+        of_ranks: list[Any] = [batches] * self.trainer.world_size
+        if self.trainer.world_size > 1:
+            torch.distributed.all_gather_object(of_ranks, batches)
+        if self.trainer.is_global_zero:
+            write_predictions(
+                self.folder / "predictions.csv", [batch for part in of_ranks for batch in part], self.data
+            )
+        return {}
+
+    def _checkpoint_to_load(self, config: Config) -> Path | None:
+        wanted, fitting = config["ckpt_path"], config["mode"] == "fit"
+        if wanted == "auto" or (fitting and cluster.was_requeued()):
+            own = [self.checkpoints.last_path] if fitting else [self.checkpoints.best_path, self.checkpoints.last_path]
+            wanted = next((path for path in own if path.exists()), None if wanted == "auto" else wanted)
+            log.info(f"Loading {wanted}" if wanted else f"There is no checkpoint in {self.checkpoints.folder} yet.")
+        if wanted is None:
+            if not fitting and not config["model"].get("pretrained"):
+                raise ConfigError(f"mode={config['mode']} needs trained weights. Set ckpt_path to a checkpoint.")
+            return None
+        path = user_path(wanted)
+        if not path.is_file():
+            raise ConfigError(f"ckpt_path: there is no file {path}.\nA run keeps its own in checkpoints/last.ckpt.")
+        return path
 
 
-def _evaluate(
-    mode: str, trainer: Trainer, model: LightningModule, data: StokerDataModule, ckpt_path: Path | None
-) -> Metrics:
-    results = getattr(trainer, mode)(model, datamodule=data, ckpt_path=ckpt_path, verbose=False)
-    return {name: value for result in results for name, value in result.items()}
-
-
-def _checkpoint_to_load(config: Config) -> Path | None:
-    if config["ckpt_path"] is None:
-        if config["mode"] != "fit" and not config["model"].get("pretrained"):
-            raise ConfigError(f"mode={config['mode']} needs trained weights. Set ckpt_path to a checkpoint.")
-        return None
-    path = user_path(config["ckpt_path"])
-    if not path.is_file():
-        raise ConfigError(f"ckpt_path: there is no file {path}.\nA run keeps its own in checkpoints/last.ckpt.")
-    return path
-
-
-def _set_aside_earlier_run(folder: Path) -> None:
-    """A fresh run in a folder that was used before must not overwrite its results, nor be taken for them."""
-    results = [path for name in ("checkpoints", "metrics.json", "genotype.json") if (path := folder / name).exists()]
-    if results:
-        aside = next(path for number in count(1) if not (path := folder / f"earlier_{number}").exists())
-        aside.mkdir()
-        for path in results:
-            path.rename(aside / path.name)
-
-
-def _report(metrics: Metrics, folder: Path, headline: str) -> None:
-    path = folder / "metrics.json"
-    earlier = json.loads(path.read_text()) if path.exists() else {}
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(earlier | metrics, indent=2) + "\n")
-    scores = "".join(f"  {name:10} {value:.4f}\n" for name, value in sorted(metrics.items()))
-    print(f"\n{headline}\n{scores}Results are in {folder}", flush=True)
-
-
-def _quieten_lightning() -> None:
-    """Its advice and advertisements would bury our few lines; its warnings stay."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
+def _quieten_logs() -> None:
+    """Lightning's advice and advertisements would bury our few lines; its warnings stay."""
+    for name in ("lightning.pytorch", "lightning.fabric", *([] if cluster.is_leader() else ["stoker"])):
         logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", message=".*LeafSpec.*")
-    warnings.filterwarnings("ignore", message="The number of training batches")
+    for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`"):
+        warnings.filterwarnings("ignore", message=message)

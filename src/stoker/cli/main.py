@@ -1,15 +1,22 @@
 """`stoker train` and `stoker prepare`."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from stoker.cli import cluster
 from stoker.cli.groups import describe_groups
-from stoker.cli.messages import short_errors
+from stoker.cli.messages import as_stoker_errors, short_errors
+from stoker.cli.results import DEFAULT_METRIC
+from stoker.cli.sweeps import optimises, recorded, sweep_summary
+from stoker.errors import ConfigError
 
 COMMANDS = {
     "train": "fit a model and test it; mode=validate, test or predict runs a checkpoint",
@@ -31,16 +38,42 @@ def main() -> None:
 
 def run_command(command: str) -> None:
     """Run a command with the overrides in `sys.argv`."""
-    OmegaConf.register_new_resolver("stoker.groups", describe_groups, replace=True)
-    job = {"train": _train, "prepare": _prepare}[command]
-    with short_errors():
-        hydra.main("pkg://stoker.conf", "config", version_base="1.3")(job)()
+    sys.argv[1:] = sorted(sys.argv[1:], key=lambda word: word not in ("-m", "--multirun"))  # Hydra needs it at an end
+    with TemporaryDirectory(prefix="stoker-") as scratch, short_errors(), sweep_summary():
+        # Hydra gives every process a folder, but only a training run's rank 0 has anything to keep.
+        base = Path() if command == "train" and cluster.is_leader() else Path(scratch)
+        name = cluster.run_name(sys.argv[1:])
+        OmegaConf.register_new_resolver("stoker.folder", lambda kind: str(base / kind / name), replace=True)
+        OmegaConf.register_new_resolver("stoker.groups", describe_groups, replace=True)
+        hydra.main("pkg://stoker.conf", "config", version_base="1.3")({"train": _train, "prepare": _prepare}[command])()
+        if command == "train" and cluster.launched():
+            from stoker.cli.ranks import leave_process_group
+
+            leave_process_group()
 
 
 def _train(config: DictConfig) -> float | None:
-    from stoker.cli.job import run_job
+    """Returns the metric that a sweeper optimises."""
+    from stoker.cli.ranks import run_on_all_ranks
 
-    return run_job(_plain(config), Path(HydraConfig.get().runtime.output_dir))
+    job = HydraConfig.get()
+    folder, sweeping = Path(job.runtime.output_dir), job.mode == RunMode.MULTIRUN
+    if sweeping and optimises(job):
+        config.metric = config.metric or DEFAULT_METRIC
+    record: Any = (
+        recorded(folder, job.job.num, job.overrides.task) if sweeping and cluster.is_leader() else nullcontext({})
+    )
+    try:
+        with record as metrics, as_stoker_errors():
+            metrics |= run_on_all_ranks(_plain(config), folder)
+            if config.metric is not None and config.metric not in metrics:
+                raise ConfigError(f"metric={config.metric} is none of this run's: {', '.join(metrics)}.")
+    except Exception as error:
+        if sweeping and cluster.launched():
+            # A launcher's ranks go through the sweep in step, and would now wait for each other in different jobs.
+            raise SystemExit(f"error: {error}\nRanks started by a launcher cannot go on after a failure.") from error
+        raise
+    return metrics.get(config.metric or DEFAULT_METRIC)
 
 
 def _prepare(config: DictConfig) -> None:

@@ -35,6 +35,17 @@ def short_errors() -> Iterator[None]:
             os.environ.pop("HYDRA_FULL_ERROR")
 
 
+@contextmanager
+def as_stoker_errors() -> Iterator[None]:
+    """Restate a job's error if it is the user's. Its chain of causes would not survive a launcher's pickling."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, StokerError) or (message := explain(error)) is None:
+            raise
+        raise StokerError(message) from error
+
+
 def explain(error: BaseException) -> str | None:
     """What to tell the user, or None if the error is not known to be theirs."""
     cause: BaseException | None = error
@@ -54,8 +65,8 @@ def explain(error: BaseException) -> str | None:
     if text.startswith("Ambiguous value"):
         return f"{text.splitlines()[0]}. To sweep over several values, add -m.\n{QUOTING}"
     if unknown := re.match(r"Could not override '(.*)'", text):
-        option = re.match(r"aug\.\w+(?=\.)", unknown[1])
-        choose = f" It may need {option[0].replace('.', '=')} first." if option else ""
+        aug = re.match(r"aug\.\w+(?=\.)", unknown[1])
+        choose = f" It may need {aug[0].replace('.', '=')} first." if aug else ""
         return f"{unknown[1]}: there is no such key.{choose}\n--help lists the keys, and a leading + adds a new one."
     # Lightning is not imported here for the sake of --help. Some of its option checks raise a bare ValueError.
     if type(error).__name__ == "MisconfigurationException" or text.startswith("`val_check_interval`"):

@@ -6,12 +6,16 @@ from typing import Any
 from hydra.utils import instantiate
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from stoker import checks
-from stoker.cli.checkpoints import AtomicCheckpointIO
+from stoker.cli import cluster
+from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.components import Config
+from stoker.cli.hardware import Hardware
 from stoker.errors import ConfigError
+from stoker.npu import NPUMixedPrecision
 
 # Lightning stores these unchecked, and fails on a bad one only once it is training.
 LEAST_VALUES = {
@@ -22,28 +26,32 @@ LEAST_VALUES = {
     "log_every_n_steps": 0,
     "num_sanity_val_steps": -1,
 }
+LIMITS = ("limit_train_batches", "limit_val_batches", "limit_test_batches", "limit_predict_batches")
 
 
-def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Trainer:
-    options = instantiate(config["trainer"], _convert_="all")
-    for key, least in LEAST_VALUES.items():
-        if options.get(key) is not None:
-            checks.integer(f"trainer.{key}", options[key], least)
-    for key in ("limit_train_batches", "limit_val_batches", "limit_test_batches", "limit_predict_batches"):
-        if options.get(key) is not None:
-            checks.number(f"trainer.{key}", options[key], 0)
-    defaults = {
-        "accelerator": config["strategy"]["accelerator"],
-        "strategy": config["strategy"]["strategy"],
-        "default_root_dir": folder,
-        "logger": CSVLogger(folder, name="logs"),
-    }
+def build_trainer(config: Config, hardware: Hardware, folder: Path, callbacks: list[Callback]) -> Trainer:
+    options = instantiate(config["trainer"] | hardware._asdict(), _convert_="all")
+    for key, value in options.items():
+        if value is not None and key in LEAST_VALUES:
+            checks.integer(f"trainer.{key}", value, LEAST_VALUES[key])
+        if value is not None and key in LIMITS:
+            checks.number(f"trainer.{key}", value, 0)
     options["callbacks"] = [*_listed(options.get("callbacks")), *callbacks]
-    options["plugins"] = [*_listed(options.get("plugins")), AtomicCheckpointIO()]
+    plugins = options["plugins"] = [*_listed(options.get("plugins")), AtomicCheckpointIO()]
+    if hardware.accelerator == "npu" and str(options["precision"]).endswith("-mixed"):
+        plugins.append(NPUMixedPrecision(options.pop("precision")))  # spares Lightning's warning about CUDA
     try:
-        return Trainer(**defaults | options)
-    except (MisconfigurationException, ValueError, TypeError) as error:
+        plugins.append(_cluster_environment())
+        return Trainer(**{"default_root_dir": folder, "logger": CSVLogger(folder, name="logs")} | options)
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         raise ConfigError(f"Lightning refused the strategy or trainer options: {error}") from error
+
+
+def _cluster_environment() -> Any:
+    if cluster.launched_by_slurm():
+        # Lightning's requeueing saves from a signal handler, in the middle of a step.
+        return SLURMEnvironment(auto_requeue=False)
+    return TorchElasticEnvironment() if TorchElasticEnvironment.detect() else LightningEnvironment()
 
 
 def _listed(objects: Any) -> list[Any]:

@@ -66,6 +66,8 @@ class Classifier(LightningModule):
             {name: value.shape for name, value in weights.items()}
             for weights in (checkpoint["state_dict"], self.state_dict())
         )
+        if self._trainer and self.trainer.state.fn == "fit" and "optimizer_states" not in checkpoint:
+            raise ResumeError("The checkpoint holds weights alone, so training cannot resume from it. Use last.ckpt.")
         if self.strict_loading and saved != own:
             settings = checkpoint.get("hyper_parameters", {}).items()
             changed = ", ".join(f"{name}={value}" for name, value in settings if self.hparams.get(name) != value)

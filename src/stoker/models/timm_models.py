@@ -4,7 +4,6 @@ import difflib
 from collections.abc import Sequence
 from typing import Any
 
-import timm
 import torch
 
 from stoker import checks
@@ -36,6 +35,8 @@ class TimmClassifier(Classifier):
 
 
 def _create(name: str, image_shape: tuple[int, ...], options: dict[str, Any]) -> torch.nn.Module:
+    import timm  # takes seconds, which runs with other models should not pay
+
     source, model_name = timm.models.parse_model_name(name)
     if source is None and not timm.is_model(model_name):
         similar = difflib.get_close_matches(model_name, timm.list_models())

@@ -1,0 +1,66 @@
+"""Decide which devices a job runs on, before any rank is started."""
+
+from typing import Any, NamedTuple
+
+from lightning.pytorch.accelerators import AcceleratorRegistry, CUDAAccelerator, MPSAccelerator
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from stoker import checks
+from stoker.cli import cluster
+from stoker.cli.components import Config
+from stoker.errors import ConfigError
+from stoker.npu import NPUAccelerator
+
+GPUS = {"cuda": CUDAAccelerator, "mps": MPSAccelerator}
+
+
+class Hardware(NamedTuple):
+    """The Trainer's arguments of these names, with nothing left to `auto`."""
+
+    accelerator: str
+    strategy: Any
+    devices: int | list[int]
+    num_nodes: int
+
+    @property
+    def ranks_on_node(self) -> int:
+        return self.devices if isinstance(self.devices, int) else len(self.devices)
+
+
+def choose_hardware(config: Config) -> Hardware:
+    """Options under `trainer` come first, then the launcher's numbers, then the `strategy` group."""
+    launched = dict(zip(("devices", "num_nodes"), cluster.launched_shape() or (), strict=False))
+    given = {key: value for key in Hardware._fields if (value := config["trainer"].get(key)) is not None}
+    wanted = {"num_nodes": 1} | config["strategy"] | launched | given
+    accelerator = _accelerator(wanted["accelerator"])
+    kind = AcceleratorRegistry.get(accelerator)
+    try:
+        devices = kind.parse_devices(kind.auto_device_count() if wanted["devices"] == "auto" else wanted["devices"])
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise ConfigError(f"trainer.devices={wanted['devices']} does not suit the {accelerator}: {error}") from error
+    if not devices:
+        raise ConfigError("trainer.devices must name at least one device.")
+    hardware = Hardware(accelerator, wanted["strategy"], devices, checks.integer("num_nodes", wanted["num_nodes"], 1))
+    if launched and (hardware.ranks_on_node, hardware.num_nodes) != tuple(launched.values()):
+        raise ConfigError(
+            f"The launcher started {launched['devices']} ranks on each of {launched['num_nodes']} nodes, which "
+            "trainer.devices or trainer.num_nodes contradicts.\nLeave them unset."
+        )
+    if accelerator == "npu" and hardware.strategy in ("auto", "npu", "ddp", "ddp_npu"):
+        several = hardware.ranks_on_node * hardware.num_nodes > 1 or "ddp" in hardware.strategy
+        return hardware._replace(strategy="ddp_npu" if several else "npu")
+    return hardware
+
+
+def _accelerator(name: str) -> str:
+    checks.choice("accelerator", name, ["auto", "gpu", *sorted(AcceleratorRegistry.available_accelerators())])
+    if name == "auto":
+        return next((name for name, kind in {"npu": NPUAccelerator, **GPUS}.items() if kind.is_available()), "cpu")
+    if name == "gpu" or name in GPUS:
+        found = next((gpu for gpu, kind in GPUS.items() if name in ("gpu", gpu) and kind.is_available()), None)
+        if found is None:
+            raise ConfigError(
+                "No GPU can be used: torch finds none.\nCheck its driver, or use strategy=cpu or ddp_cpu."
+            )
+        return found
+    return name

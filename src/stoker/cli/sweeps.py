@@ -1,0 +1,133 @@
+"""The table that ends a sweep. Each job leaves a record in its folder, so it works with any launcher or sweeper."""
+
+import json
+import math
+import statistics
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig, read_write
+
+from stoker.cli import cluster
+from stoker.cli.results import Metrics, direction
+from stoker.cli.tables import write_csv
+from stoker.errors import StokerError
+from stoker.storage import replacing
+
+RECORD = "job.json"
+
+Record = dict[str, Any]
+
+
+@contextmanager
+def recorded(folder: Path, number: int, overrides: Sequence[str]) -> Iterator[Metrics]:
+    """Record a job around the block, which fills in the metrics. A job that is killed stays on record as failed."""
+    metrics: Metrics = {}
+    settings = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+    record = {"job": number, "settings": settings, "status": "failed", "metrics": metrics}
+
+    def save() -> None:
+        with replacing(folder / RECORD) as draft:
+            draft.write_text(json.dumps(record, indent=2) + "\n")
+
+    save()
+    try:
+        yield metrics
+        record["status"] = "done"
+    except Exception as error:
+        record["error"] = str(error) if isinstance(error, StokerError) else traceback.format_exc()
+        print(f"Job {number} failed: {record['error']}", file=sys.stderr, flush=True)
+        raise
+    finally:
+        save()
+
+
+def optimises(hydra_config: Any) -> bool:
+    return "direction" in hydra_config.sweeper
+
+
+class SweepWatcher(Callback):
+    """Learns the sweep's folder for the table. Hydra skips `on_multirun_end` when a job has failed."""
+
+    folder: ClassVar[Path | None] = None
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        if optimises(config.hydra):
+            # Optuna's own defaults would minimise accuracy, and stop at the first job that fails.
+            given = {override.partition("=")[0] for override in config.hydra.overrides.hydra}
+            for key, value in {"direction": direction(config.metric), "max_failure_rate": 1.0}.items():
+                if f"hydra.sweeper.{key}" not in given:
+                    with read_write(config.hydra.sweeper):
+                        config.hydra.sweeper[key] = value
+        if cluster.is_leader():
+            SweepWatcher.folder = Path(config.hydra.sweep.dir).absolute()
+            for stale in SweepWatcher.folder.rglob(RECORD):
+                stale.unlink()
+
+
+@contextmanager
+def sweep_summary() -> Iterator[None]:
+    """Print and save the table of a sweep that starts in the block, however it ends. A failed job is an error."""
+    try:
+        yield
+    finally:
+        folder, SweepWatcher.folder = SweepWatcher.folder, None
+        records = [json.loads(path.read_text()) for path in folder.rglob(RECORD)] if folder else []
+        records.sort(key=lambda record: record["job"])
+        if folder and records:
+            _summarise(folder, records)
+        failed, error = [record for record in records if "error" in record], sys.exception()
+        # This replaces the first job's own error, or a sweeper's complaint that no job is left, but nothing else.
+        explained = error is None or len(failed) == len(records) or any(str(error) in job["error"] for job in failed)
+        if failed and explained and not isinstance(error, SystemExit | KeyboardInterrupt):
+            first = f"Job {failed[0]['job']}: {failed[0]['error']}"
+            raise StokerError(f"{len(failed)} of {len(records)} jobs failed. {first}")
+
+
+def _summarise(folder: Path, records: list[Record]) -> None:
+    from tabulate import tabulate  # not at the top, for the sake of --help
+
+    all_keys = dict.fromkeys(key for record in records for key in record["settings"])
+    keys = [key for key in all_keys if len({record["settings"].get(key) for record in records}) > 1]
+    names = sorted({name for record in records for name in record["metrics"]})
+    tables = {"summary.csv": _job_table(records, keys, names)}
+    if "seed" in keys:
+        tables["summary_over_seeds.csv"] = _seed_table(records, [key for key in keys if key != "seed"], names)
+    for file, (header, *rows) in tables.items():
+        write_csv(folder / file, header, rows)
+        cells = [[f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+        print(f"\n{tabulate(cells, header, disable_numparse=True)}\nSaved as {folder / file}", flush=True)
+
+
+def _job_table(records: list[Record], keys: list[str], names: list[str]) -> list[list[Any]]:
+    rows = [
+        [record["job"], *map(record["settings"].get, keys), record["status"], *map(record["metrics"].get, names)]
+        for record in records
+    ]
+    return [["job", *keys, "status", *names], *rows]
+
+
+def _seed_table(records: list[Record], keys: list[str], names: list[str]) -> list[list[Any]]:
+    """The mean and sample standard deviation of jobs that differ in their seed alone."""
+    groups = defaultdict(list)
+    for record in records:
+        groups[tuple(map(record["settings"].get, keys))].append(record)
+    table: list[list[Any]] = [
+        [*keys, "done", "failed", *(f"{name} {part}" for name in names for part in ("mean", "std"))]
+    ]
+    for settings, group in groups.items():
+        done = [record["metrics"] for record in group if record["status"] == "done"]
+        spreads = (_mean_and_std([metrics[name] for metrics in done if name in metrics]) for name in names)
+        table.append([*settings, len(done), len(group) - len(done), *(value for pair in spreads for value in pair)])
+    return table
+
+
+def _mean_and_std(values: list[float]) -> tuple[float | None, float | None]:
+    has_spread = len(values) > 1 and all(map(math.isfinite, values))
+    return statistics.fmean(values) if values else None, statistics.stdev(values) if has_spread else None

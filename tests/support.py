@@ -14,7 +14,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
+from hydra import compose, initialize_config_module
 from lightning.pytorch import Trainer
+from omegaconf import OmegaConf
 from PIL import Image
 
 REPOSITORY = Path(__file__).parents[1]
@@ -175,3 +177,8 @@ def torchrun(ranks):
         "--master-addr=127.0.0.1",
         f"--master-port={free_port()}",
     )
+
+
+def composed(*overrides):
+    with initialize_config_module("stoker.conf", version_base="1.3"):
+        return OmegaConf.to_container(compose("config", list(overrides)), resolve=True)

@@ -1,7 +1,8 @@
 """Argument checks. Each returns the value in its plain type, or raises a ConfigError that names the key."""
 
+import inspect
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -48,6 +49,23 @@ def several(name: str, value: Any, count: int) -> list[Any]:
     if len(values) != count:
         raise ConfigError(f"{name} must be one value or a list of {count}, not {value!r}.")
     return values
+
+
+def interval(name: str, value: Any, low: float, high: float) -> tuple[float, float]:
+    first, last = (number(name, end, low, high) for end in several(name, value, 2))
+    if first > last:
+        raise ConfigError(f"{name} must give its lower end first, not {value!r}.")
+    return first, last
+
+
+def settings(name: str, value: Any, kind: type[T]) -> T:
+    """An object of this kind, given as one or as a mapping of its arguments."""
+    if isinstance(value, kind):
+        return value
+    known = inspect.signature(kind).parameters
+    if not isinstance(value, Mapping) or not set(value) <= set(known):
+        raise ConfigError(f"{name} takes a {kind.__name__} or a mapping with {', '.join(known)}; not {value!r}.")
+    return kind(**value)
 
 
 def colour(name: str, value: Any) -> tuple[int, ...]:

@@ -4,18 +4,11 @@ import os
 
 import pytest
 import torch
-from hydra import compose, initialize_config_module
-from omegaconf import OmegaConf
-from support import REPOSITORY, TINY, TRAIN, metrics_of, run_python, same, write_cifar
+from support import REPOSITORY, TINY, TRAIN, composed, metrics_of, run_python, same, write_cifar
 
 from stoker import CIFARDataModule
 from stoker.cli.components import build_data, build_model
 from stoker.transforms import AutoAugment, Cutout
-
-
-def composed(*overrides):
-    with initialize_config_module("stoker.conf", version_base="1.3"):
-        return OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
 
 
 def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
@@ -116,7 +109,8 @@ def test_every_option_builds(option):
     if "genotype" in config["model"]:
         config["model"]["genotype"] = {kind: [[["skip_connect", 0]]] for kind in ("normal", "reduce")}
     data = build_data(config)
-    assert build_model(config, data).eval()(torch.zeros(1, *data.image_shape)).shape == (1, data.num_classes)
+    outputs = build_model(config, data).eval()(torch.zeros(1, 3, *data.resolution))
+    assert outputs.shape == ((1, 3, 32, 32) if "consistency" in option else (1, data.num_classes))
 
 
 def test_prepare_writes_the_data(stoker, tmp_path):

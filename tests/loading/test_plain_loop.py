@@ -167,6 +167,7 @@ def test_workers_start_no_thread_teams(data):
     class Probe(PixelTransform):
         def apply(self, images, draws):
             teams.add(torch.get_num_threads())
+            return images
 
     list(data(aug=Probe(), num_workers=2).train_dataloader())
     assert teams == {1}

@@ -47,8 +47,9 @@ def test_a_stopped_and_resumed_run_equals_the_cpus(stoker, simulated, tmp_path, 
     assert metrics_of(tmp_path / "npu") == pytest.approx(metrics_of(expected))
 
 
-def test_in_a_plain_lightning_project(simulated, cifar):
-    status, output = simulated(HERE / "in_a_project.py", cifar.root)
+@pytest.mark.parametrize("program", ["in_a_project.py", "finishing.py"])
+def test_in_a_plain_lightning_project(simulated, cifar, program):
+    status, output = simulated(HERE / program, cifar.root)
     assert status == 0, output
     assert "all checked" in output
 

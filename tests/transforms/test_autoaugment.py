@@ -8,8 +8,8 @@ from support import from_pillow, photo_like, to_pillow
 from torchvision.transforms import autoaugment as reference
 
 from stoker.transforms import AutoAugment
-from stoker.transforms.autoaugment import policy_step
 from stoker.transforms.draws import Draws
+from stoker.transforms.magnitudes import Scale
 from stoker.transforms.operations import apply_steps, step_table
 from stoker.transforms.policies import POLICIES
 
@@ -20,7 +20,7 @@ OUR_NAMES = {name: name.replace("X", "_x").replace("Y", "_y").lower() for name i
 
 def ours(image, operation, level, sign, variant="torchvision"):
     batch = image[None].copy()
-    table = step_table([policy_step(operation, level, sign, image.shape[1:], variant, None)])
+    table = step_table([Scale(10, variant, None).step(operation, level, sign, image.shape[1:])])
     apply_steps(batch, np.zeros((1, 1), np.int64), table, AutoAugment(variant=variant).fill)
     return batch[0]
 

@@ -6,8 +6,16 @@ normalize: dataset
 batch_size: 128
 global_batch_size: null
 eval_batch_size: null
+shuffle: true
 drop_last: false
 dtype: float32
+output:
+  layout: nchw
+  pad_channel: false
+  bgr: false
+  value_range: 1
+device_batches: null
+preprocess_on: auto
 num_workers: null
 seed: ${oc.select:seed,null}
 val_size: null

@@ -17,7 +17,8 @@ def build_data(config: Config) -> StokerDataModule:
 def build_model(config: Config, data: StokerDataModule) -> LightningModule:
     """The keys `num_classes` and `image_shape` follow the data, if the model has them and they are null."""
     model = config["model"]
-    from_data = {key: getattr(data, key) for key in ("num_classes", "image_shape") if model.get(key, ...) is None}
+    from_data = {"num_classes": data.num_classes, "image_shape": (3, *data.resolution)}
+    from_data = {key: value for key, value in from_data.items() if model.get(key, ...) is None}
     return instantiate(model | from_data, _convert_="all")
 
 

@@ -1,6 +1,8 @@
 """LightningDataModules. The base class owns loaders, sharding and state; a dataset adds its sources and splits."""
 
+from stoker.datamodules.arrays import ArrayDataModule
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.cifar import CIFARDataModule
+from stoker.loading.device_batches import DeviceBatches
 
-__all__ = ["CIFARDataModule", "StokerDataModule"]
+__all__ = ["ArrayDataModule", "CIFARDataModule", "DeviceBatches", "StokerDataModule"]

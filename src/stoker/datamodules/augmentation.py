@@ -1,16 +1,19 @@
-"""From a DataModule's arguments to lists of transforms."""
+"""From a DataModule's arguments to its two pipelines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from stoker import checks
 from stoker.errors import ConfigError
-from stoker.transforms.base import FloatTransform, NoAugmentation, Stage, Transform
-from stoker.transforms.normalize import PRESETS
+from stoker.transforms.base import NoAugmentation, Stage, Traits, Transform
+from stoker.transforms.normalize import PRESETS, Normalize
+from stoker.transforms.output import Output
+from stoker.transforms.pipeline import Pipeline
 
 Transforms = Transform | Sequence[Transform | None] | Mapping[str, Transform | None] | None
+Normalization = str | Transform | Mapping[str, Any]
 
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float16", "bfloat16", "uint8")}
 
@@ -19,18 +22,46 @@ def checked_dtype(dtype: str | torch.dtype) -> torch.dtype:
     return DTYPES[checks.choice("dtype", str(dtype).removeprefix("torch."), DTYPES)]
 
 
-def checked_aug(aug: Transforms) -> list[Transform]:
+def build_pipelines(
+    aug: Transforms,
+    geometry: Transforms | bool,
+    normalize: Normalization,
+    standard_geometry: Callable[[list[Transform]], list[Transform]],
+    traits: Traits,
+    dtype: torch.dtype,
+    output: Output,
+) -> tuple[Pipeline, Pipeline]:
+    """For training and for evaluation, which share everything that is not augmentation."""
+    added, placing = _checked_aug(aug), _checked_geometry(geometry)
+    if any(isinstance(transform, NoAugmentation) for transform in added):
+        added, placing = [], []
+    transforms = [*(standard_geometry(added) if placing is None else placing), *added]
+    normalization = _checked_normalization(normalize, dtype, output)
+    train = Pipeline(transforms, normalization, traits, dtype, output)
+    for_evaluation = [stand_in for transform in transforms if (stand_in := transform.for_evaluation())]
+    evaluation = Pipeline(for_evaluation, normalization, traits, dtype, output)
+    if train.normalises_itself != evaluation.normalises_itself:
+        raise ConfigError(
+            "A PerSample that gives floats has normalised them, and training and evaluation must agree. "
+            "Give it both callables: PerSample(for_training, evaluation=for_evaluation)."
+        )
+    if train.normalises_itself and (normalize not in ("dataset", "none") or output.value_range != 1):
+        raise ConfigError("A PerSample that gives floats has normalised them. Leave normalize and value_range unset.")
+    return train, evaluation
+
+
+def _checked_aug(aug: Transforms) -> list[Transform]:
     entries = _entries("aug", aug)
     if len(entries) > 1 and any(isinstance(entry, NoAugmentation) for entry in entries):
         raise ConfigError("aug=none does not stack with other options. For no crop and flip, set geometry=false.")
     transforms = [entry for entry in entries if entry is not None]
     for transform in transforms:
-        if isinstance(transform, FloatTransform) and transform.stage == Stage.NORMALIZE:
+        if getattr(transform, "stage", None) == Stage.NORMALIZE:
             raise ConfigError(f"{transform!r} applies to evaluation too, so pass it as normalize, not in aug.")
     return transforms
 
 
-def checked_geometry(geometry: Transforms | bool) -> list[Transform] | None:
+def _checked_geometry(geometry: Transforms | bool) -> list[Transform] | None:
     """None stands for the dataset's standard geometry."""
     if geometry is None or isinstance(geometry, bool):
         return [] if geometry is False else None
@@ -41,14 +72,20 @@ def checked_geometry(geometry: Transforms | bool) -> list[Transform] | None:
     return transforms
 
 
-def checked_normalize(normalize: str | Transform, dtype: torch.dtype) -> list[Transform]:
-    if not isinstance(normalize, Transform):
-        if dtype == torch.uint8 and normalize == "dataset":
-            return []
-        normalize = PRESETS[checks.choice("normalize", normalize, PRESETS)]
-    if getattr(normalize, "stage", None) != Stage.NORMALIZE:
-        raise ConfigError(f"normalize takes a Normalize or one of {', '.join(PRESETS)}; not {normalize!r}.")
-    return [normalize]
+def _checked_normalization(normalize: Normalization, dtype: torch.dtype, output: Output) -> Transform | None:
+    if dtype == torch.uint8 and normalize in ("dataset", "none"):
+        return None
+    if isinstance(normalize, str):
+        checks.choice("normalize", normalize, PRESETS)
+        if output.value_range != 1 and normalize != "none":
+            raise ConfigError(f"normalize={normalize} would undo value_range=255. Use none, or give mean and std.")
+        preset = PRESETS[normalize]
+        if output.bgr and isinstance(preset, Normalize) and preset.mean and preset.std:
+            return Normalize(preset.mean[::-1], preset.std[::-1])
+        return preset
+    if getattr(normalize, "stage", None) == Stage.NORMALIZE:
+        return checks.settings("normalize", normalize, Transform)
+    return checks.settings("normalize", normalize, Normalize)
 
 
 def _entries(name: str, transforms: Any) -> list[Transform | None]:
@@ -58,5 +95,6 @@ def _entries(name: str, transforms: Any) -> list[Transform | None]:
     entries = list(transforms) if isinstance(transforms, Sequence) and not isinstance(transforms, str) else [transforms]
     for entry in entries:
         if not (entry is None or isinstance(entry, Transform)):
-            raise ConfigError(f"{name} takes transforms from stoker.transforms, such as Cutout(), not {entry!r}.")
+            wrap = " Wrap another library's in PerSample." if callable(entry) and not isinstance(entry, type) else ""
+            raise ConfigError(f"{name} takes transforms from stoker.transforms, such as Cutout(), not {entry!r}.{wrap}")
     return entries

@@ -1,10 +1,11 @@
 """What every DataModule shares."""
 
 import logging
+import math
 import os
 import warnings
-import zlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,37 +13,43 @@ from lightning.pytorch import LightningDataModule
 
 from stoker import checks
 from stoker.datamodules import augmentation
-from stoker.datamodules.augmentation import Transforms
+from stoker.datamodules.augmentation import Normalization, Transforms
+from stoker.datamodules.contents import Contents
 from stoker.datamodules.contexts import PlainLoop, TrainerRun
-from stoker.datamodules.splits import Split, checked_size
+from stoker.datamodules.splits import checked_size
 from stoker.errors import ConfigError
 from stoker.loading.builder import BatchBuilder
+from stoker.loading.device_batches import DeviceBatches, ShapedStream
 from stoker.loading.loader import Loader
 from stoker.loading.order import Order
 from stoker.loading.sharding import Shard
 from stoker.loading.state import VERSION, check_labels_keep_their_meaning, check_resumable, check_version
 from stoker.loading.streams import BatchStream, Stream
 from stoker.loading.workers import default_workers
-from stoker.transforms.base import NoAugmentation, Traits, Transform
-from stoker.transforms.pipeline import Pipeline
+from stoker.transforms.base import Traits, Transform
+from stoker.transforms.output import Output
 
 log = logging.getLogger(__name__)
 
 Device = str | torch.device | None
 
 
-class StokerDataModule(LightningDataModule, ABC):
+class StokerDataModule(LightningDataModule, Contents):
     """Loaders over a dataset's splits. A batch is (images, labels): N x 3 x H x W in `dtype`, and int64 N.
 
     Args:
         aug: transforms for training, added to the geometry.
         geometry: crops and flips in place of the dataset's standard ones, or False for none.
-        normalize: a `Normalize`, `dataset` for the dataset's statistics, or `cifar10_legacy`.
+        normalize: `dataset`, `symmetric`, `per_image`, `none`, `cifar10_legacy`, or a `Normalize` or its arguments.
         batch_size: for each device.
         global_batch_size: for all ranks together, in place of `batch_size`.
         eval_batch_size: for each device. By default that of training.
+        shuffle: whether training has a new order in each epoch.
         drop_last: whether training leaves out an epoch's last, short batch. Evaluation never does.
         dtype: float32, float16, bfloat16, or uint8 for the pixels before normalisation.
+        output: the images' layout, channels and range: an `Output` or its arguments.
+        device_batches: a `DeviceBatches` or its arguments, for padded dicts with an axis of devices.
+        preprocess_on: where float work runs: `host`, `device`, or `auto` for a running Trainer's accelerator.
         num_workers: threads that build batches, or 0 for none. By default this rank's share of the cores.
         seed: for order and augmentation. By default that of Lightning's `seed_everything`, or 0.
         val_size: samples, or a fraction, held out of the train set for validation, stratified by class.
@@ -57,12 +64,16 @@ class StokerDataModule(LightningDataModule, ABC):
         *,
         aug: Transforms = None,
         geometry: Transforms | bool = None,
-        normalize: str | Transform = "dataset",
+        normalize: Normalization = "dataset",
         batch_size: int = 128,
         global_batch_size: int | None = None,
         eval_batch_size: int | None = None,
+        shuffle: bool = True,
         drop_last: bool = False,
         dtype: str | torch.dtype = "float32",
+        output: Output | Mapping[str, Any] | None = None,
+        device_batches: DeviceBatches | Mapping[str, Any] | None = None,
+        preprocess_on: str = "auto",
         num_workers: int | None = None,
         seed: int | None = None,
         val_size: int | float | None = None,
@@ -75,6 +86,8 @@ class StokerDataModule(LightningDataModule, ABC):
         self.batch_size = checks.integer("batch_size", batch_size, 1)
         self.global_batch_size = checks.optional_integer("global_batch_size", global_batch_size, 1)
         self.eval_batch_size = checks.optional_integer("eval_batch_size", eval_batch_size, 1)
+        self.preprocess_on = checks.choice("preprocess_on", preprocess_on, ("auto", "host", "device"))
+        self.shuffle = checks.flag("shuffle", shuffle)
         self.drop_last = checks.flag("drop_last", drop_last)
         self.num_workers = checks.optional_integer("num_workers", num_workers, 0, 1024)
         self.seed = checks.optional_integer("seed", seed, 0)
@@ -85,66 +98,33 @@ class StokerDataModule(LightningDataModule, ABC):
         self.predict_on = checks.choice("predict_on", predict_on, ("train", "val", "test"))
 
         self.dtype = augmentation.checked_dtype(dtype)
-        added, placing = augmentation.checked_aug(aug), augmentation.checked_geometry(geometry)
-        if any(isinstance(transform, NoAugmentation) for transform in added):
-            added, placing = [], []
-        if placing is None:
-            placing = self._standard_geometry(added)
-        finishing = augmentation.checked_normalize(normalize, self.dtype)
-        self._train_pipeline = Pipeline([*placing, *added, *finishing], self._traits, self.dtype)
-        self._eval_pipeline = Pipeline(finishing, self._traits, self.dtype)
-        self._train_size = self._train_pipeline.output_size(self._size)
+        self.output = checks.settings("output", output or {}, Output)
+        self.device_batches = None
+        if device_batches is not None:
+            self.device_batches = checks.settings("device_batches", device_batches, DeviceBatches)
+            self.output = Output("nhwc", self.output.pad_channel, self.output.bgr, self.output.value_range)
+        self._train_pipeline, self._eval_pipeline = augmentation.build_pipelines(
+            aug, geometry, normalize, self._standard_geometry, self._traits, self.dtype, self.output
+        )
 
-        self._splits: dict[str, Split] = {}
         self._latest_loaders: dict[str, Loader] = {}
         self._run: TrainerRun | None = None
         self._settled_seed: int | None = None  # rank 0's, or a checkpoint's
 
-    # What a dataset supplies. Its constructor sets what these need before it calls this class's.
-
-    _traits: Traits
-    _size: tuple[int, int]  # height and width under the evaluation transforms
-
-    @property
-    @abstractmethod
-    def class_names(self) -> list[str]:
-        """By label."""
-
-    @property
-    @abstractmethod
-    def split_names(self) -> tuple[str, ...]:
-        """Which of train, arch, val and test it has."""
+    _traits: Traits  # a dataset's constructor sets this before it calls the one above
 
     @abstractmethod
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]: ...
 
-    @abstractmethod
-    def _read_splits(self, name: str) -> dict[str, Split]:
-        """The split `name`, and those that come out of the same files."""
-
-    # What it tells about the data.
-
     @property
-    def num_classes(self) -> int:
-        return len(self.class_names)
+    def resolution(self) -> tuple[int, int]:
+        """The height and width of a training image."""
+        return self._train_pipeline.size
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
-        """Channels, height and width of a training image."""
-        return (3, *self._train_size)
-
-    @property
-    def split_sizes(self) -> dict[str, int]:
-        return {name: len(self._split(name).ids) for name in self.split_names}
-
-    @property
-    def tests_after_fit(self) -> bool:
-        return "test" in self.split_names
-
-    def file_name(self, sample_id: int, split: str = "train") -> str:
-        """The file of the sample that has this id in the batches of `split`."""
-        source = self._split(split).source
-        return source.file_name(checks.integer("sample_id", int(sample_id), 0, len(source) - 1))
+        """The shape of a training image as it is delivered: channels, height and width, unless `output` says nhwc."""
+        return self.output.shape(self.resolution)
 
     # Lightning's hooks.
 
@@ -173,7 +153,7 @@ class StokerDataModule(LightningDataModule, ABC):
             **self._identity(),
             "version": VERSION,
             "seed": self._seed,
-            "global_batch_size": self._batch_size(ranks) * ranks,
+            "global_batch_size": math.prod(self._batch_axes(ranks, training=True)) * ranks,
             "mid_epoch": bool(self._run and self._run.mid_epoch),
         }
 
@@ -231,23 +211,18 @@ class StokerDataModule(LightningDataModule, ABC):
         if follows_global_seed and self._settled_seed is None and self._context.shard.world_size > 1:
             self._settled_seed = self._context.from_rank_zero(self._seed)
 
-    def _batch_size(self, ranks: int) -> int:
-        if self.global_batch_size is None:
-            return self.batch_size
-        if self.global_batch_size % ranks:
-            raise ConfigError(
-                f"global_batch_size={self.global_batch_size} cannot be divided among {ranks} ranks. "
-                f"Use a multiple of {ranks}."
-            )
-        return self.global_batch_size // ranks
-
-    def _split(self, name: str) -> Split:
-        if name not in self.split_names:
-            remedy = " Set val_size to hold one out of the train set." if name == "val" else ""
-            raise ConfigError(f"This DataModule has no {name} split, only {', '.join(self.split_names)}.{remedy}")
-        if name not in self._splits:
-            self._splits |= self._read_splits(name)
-        return self._splits[name]
+    def _batch_axes(self, ranks: int, *, training: bool) -> tuple[int, ...]:
+        """The leading axes of one rank's full batch."""
+        size, devices = self.batch_size, ranks * (self.device_batches.devices if self.device_batches else 1)
+        if self.global_batch_size is not None:
+            size, rest = divmod(self.global_batch_size, devices)
+            if rest:
+                raise ConfigError(
+                    f"global_batch_size={self.global_batch_size} cannot be divided among {devices} devices. "
+                    f"Use a multiple of {devices}."
+                )
+        size = size if training else self.eval_batch_size or size
+        return self.device_batches.axes(size) if self.device_batches else (size,)
 
     def _validation_splits(self) -> list[str]:
         return ["val"] * ("val" in self.split_names) + ["test"] * self.test_curve
@@ -273,22 +248,18 @@ class StokerDataModule(LightningDataModule, ABC):
         shard = self._context.shard if sharded else Shard()
         if sharded and training:
             self._settle_seed()
-        pipeline, size = (self._train_pipeline, self._train_size) if training else (self._eval_pipeline, self._size)
-        seed = self._seed
-        return BatchStream(
-            BatchBuilder(source, pipeline, size, with_ids=with_ids or self.with_ids),
-            Order(ids=ids, name=name, seed=seed, length=length or len(ids), training=training, shuffle=training),
-            batch_size=(not training and self.eval_batch_size) or self._batch_size(shard.world_size),
+        pipeline = self._train_pipeline if training else self._eval_pipeline
+        axes, shuffle = self._batch_axes(shard.world_size, training=training), training and self.shuffle
+        stream = BatchStream(
+            BatchBuilder(source, pipeline, self.num_classes, with_ids=with_ids or self.with_ids),
+            Order(ids=ids, name=name, seed=self._seed, length=length or len(ids), training=training, shuffle=shuffle),
+            batch_size=math.prod(axes),
             drop_last=self.drop_last and training,
             shard=shard,
             workers=default_workers(self._context.ranks_on_node) if self.num_workers is None else self.num_workers,
-            device=None if device is None else torch.device(device),
+            delivery=self._context.delivery(self.preprocess_on, device),
         )
+        return ShapedStream(stream, axes) if self.device_batches else stream
 
     def _identity(self) -> dict[str, Any]:
-        source, ids = self._split("train")
-        return {
-            "classes": self.class_names,
-            "dataset": source.fingerprint(),
-            "split": f"{len(ids)} train samples, checksum {zlib.crc32(ids.tobytes()):08x}",
-        }
+        return super()._identity() | {"shuffle": self.shuffle}

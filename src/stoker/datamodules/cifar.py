@@ -65,8 +65,7 @@ class CIFARDataModule(StokerDataModule):
         mirrors = OFFICIAL_MIRROR if mirrors is None else mirrors
         self.mirrors = [str(mirror) for mirror in ([mirrors] if isinstance(mirrors, str) else mirrors)]
         self.md5 = self._dataset.md5 if md5 is None else str(md5)
-        self._traits = Traits(policy="cifar10", mean=self._dataset.mean, std=self._dataset.std)
-        self._size = IMAGE_SHAPE[1:]
+        self._traits = Traits(size=IMAGE_SHAPE[1:], policy="cifar10", mean=self._dataset.mean, std=self._dataset.std)
         super().__init__(**options)
 
         if split == "augment" and paired:
@@ -126,10 +125,7 @@ class CIFARDataModule(StokerDataModule):
             second_size = total - count_of("search_fraction", self.search_fraction, total)
             first, second = whole.hold_out(second_size, self.split_seed, stratified=self.stratified)
             return {"train": first, "arch": second, "val": second}
-        if self.val_size:
-            train, val = whole.hold_out(count_of("val_size", self.val_size, total), self.split_seed)
-            return {"train": train, "val": val}
-        return {"train": whole}
+        return whole.with_validation(self.val_size, self.split_seed)
 
     @cached_property
     def _files(self) -> tuple[Version, Path]:

@@ -7,10 +7,13 @@ from typing import Any
 import torch.distributed
 from lightning.pytorch import Trainer
 from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
+from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 
 from stoker.datamodules import progress
 from stoker.loading.sharding import Shard
+from stoker.loading.streams import Delivery
+from stoker.loading.transfer import Transfer
 
 
 class PlainLoop:
@@ -31,6 +34,9 @@ class PlainLoop:
         values = [value]
         torch.distributed.broadcast_object_list(values)
         return values[0]
+
+    def delivery(self, preprocess_on: str, device: str | torch.device | None) -> Delivery:
+        return Delivery(None if device is None else Transfer(device), finishes_on_device=preprocess_on == "device")
 
 
 class TrainerRun:
@@ -61,6 +67,19 @@ class TrainerRun:
 
     def from_rank_zero(self, value: int) -> int:
         return self.trainer.strategy.broadcast(value)
+
+    def delivery(self, preprocess_on: str, device: str | torch.device | None) -> Delivery:
+        """Batches are finished inside the loader, so that the precision plugin and users' hooks see them finished."""
+        transfer = Transfer(device or self.trainer.strategy.root_device)
+        if preprocess_on == "auto":
+            preprocess_on = "host" if transfer.device.type == "cpu" or self._hooks_expect_host_batches() else "device"
+        on_device = preprocess_on == "device"
+        return Delivery(transfer, moves=on_device or device is not None, finishes_on_device=on_device)
+
+    def _hooks_expect_host_batches(self) -> bool:
+        owners = self.trainer.lightning_module, self.trainer.datamodule  # type: ignore[attr-defined]
+        hooks = "on_before_batch_transfer", "transfer_batch_to_device"
+        return any(is_overridden(hook, owner) for hook in hooks for owner in owners)
 
     @property
     def mid_epoch(self) -> bool:

@@ -31,6 +31,13 @@ class Split(NamedTuple):
             held[len(held) - count :] = True
         return Split(self.source, self.ids[~held]), Split(self.source, self.ids[held])
 
+    def with_validation(self, val_size: int | float, seed: int) -> dict[str, "Split"]:
+        """As the train split, less a validation split if `val_size` asks for one."""
+        if not val_size:
+            return {"train": self}
+        train, val = self.hold_out(count_of("val_size", val_size, len(self.ids)), seed)
+        return {"train": train, "val": val}
+
 
 def checked_size(name: str, size: Any) -> int | float:
     """A number of samples, or a fraction of them. None is 0."""

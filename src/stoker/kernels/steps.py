@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from stoker.kernels import colour
 from stoker.kernels.compiler import kernel, subroutine
 from stoker.kernels.crop import copy_window
+from stoker.kernels.hue import turn_hue
 from stoker.kernels.warp import warp_nearest, warp_smooth
 
 STEP_WIDTH = 7  # an opcode and up to six arguments
@@ -22,12 +23,13 @@ class Opcode(IntEnum):
     SOLARIZE = 5
     AUTOCONTRAST = 6
     EQUALIZE = 7
+    HUE = 8
     # From here on a pixel depends on others, so the operation reads from a copy.
-    SHARPNESS = 8
-    SHIFT = 9
-    WARP_NEAREST = 10
-    WARP_BILINEAR = 11
-    WARP_BICUBIC = 12
+    SHARPNESS = 9
+    SHIFT = 10
+    WARP_NEAREST = 11
+    WARP_BILINEAR = 12
+    WARP_BICUBIC = 13
 
 
 @subroutine
@@ -46,6 +48,8 @@ def _run_pointwise(planes: NDArray[np.uint8], opcode: int, value: float, counts:
         colour.autocontrast(planes)
     elif opcode == Opcode.EQUALIZE:
         colour.equalize(planes, counts)
+    elif opcode == Opcode.HUE:
+        turn_hue(planes, value)
 
 
 @kernel

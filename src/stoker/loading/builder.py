@@ -1,4 +1,4 @@
-"""Turn sample ids into batches."""
+"""Turn sample ids into batches, in two steps that may run in different places."""
 
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -20,36 +20,43 @@ class Task(NamedTuple):
     ids: NDArray[np.int64]
     keys: NDArray[np.uint64]
     sizes: list[int]
+    turn: int  # of the first batch; it goes up by one with each step and each epoch
 
 
 class BatchBuilder:
-    """A picklable dataset, indexed by tasks.
+    """A picklable dataset, indexed by tasks. With `with_ids`, a batch is (images, labels, ids)."""
 
-    Args:
-        size: the height and width of the images delivered.
-        with_ids: whether a batch is (images, labels, ids) and not (images, labels).
-    """
-
-    def __init__(self, source: Source, pipeline: Pipeline, size: tuple[int, int], *, with_ids: bool) -> None:
+    def __init__(self, source: Source, pipeline: Pipeline, num_classes: int, *, with_ids: bool) -> None:
         self.source = source
         self.pipeline = pipeline
-        self.size = size
+        self.num_classes = num_classes
         self.with_ids = with_ids
 
-    def __getitem__(self, task: Task) -> list[Batch]:
-        pixels = np.empty((len(task.ids), 3, *self.size), np.uint8)
+    def __getitem__(self, task: Task) -> tuple[Task, tuple[np.ndarray, ...]]:
+        """The task with its columns after the byte stage: pixels (N x 3 x H x W), labels, and perhaps ids."""
+        pixels = np.empty((len(task.ids), 3, *self.pipeline.read_size), np.uint8)
         self.source.read(task.ids, lambda windows: self.pipeline.place(windows, task.keys), pixels)
-        self.pipeline.augment(pixels, task.keys)
-        columns = [self.pipeline.finish(torch.from_numpy(pixels), task.keys)]
-        columns.append(torch.from_numpy(self.source.labels[task.ids]))
-        if self.with_ids:
-            columns.append(torch.from_numpy(task.ids))
-        return list(zip(*(_split(column, task.sizes) for column in columns), strict=True))
+        columns = self.pipeline.augment(pixels, task.keys), self.source.labels[task.ids]
+        return task, (*columns, task.ids) if self.with_ids else columns
+
+    def finish(self, task: Task, columns: Batch) -> list[Batch]:
+        """The task's batches, on the device that holds the columns."""
+        pixels, labels, *ids = columns
+        pipeline, bounds = self.pipeline, list(pairwise([0, *accumulate(task.sizes)]))
+        images = pipeline.normalise(pixels, task.keys)
+        if pipeline.mixes:
+            labels = images.new_zeros(len(labels), self.num_classes).scatter_(1, labels[:, None], 1)
+            for turn, (start, stop) in enumerate(bounds, task.turn):
+                pipeline.mix(images[start:stop], labels[start:stop], task.keys[start:stop], turn)
+        images = pipeline.output.arrange(images, pipeline.dtype)
+        return list(zip(*(_split(column, bounds) for column in (images, labels, *ids)), strict=True))
 
 
-def _split(column: Tensor, sizes: list[int]) -> list[Tensor]:
-    """Tensors that share nothing torch can see: saving one does not save the others, nor changing one mark them."""
+def _split(column: Tensor, bounds: list[tuple[int, int]]) -> list[Tensor]:
+    """On the host the parts share nothing that torch can see, so saving one does not save the others."""
+    if not column.is_cpu:
+        return [column[start:stop] for start, stop in bounds]
     if column.dtype == torch.bfloat16:  # which NumPy lacks
-        return [part.view(torch.bfloat16) for part in _split(column.view(torch.int16), sizes)]
+        return [part.view(torch.bfloat16) for part in _split(column.view(torch.int16), bounds)]
     rows = column.numpy()
-    return [torch.from_numpy(rows[start:stop]) for start, stop in pairwise([0, *accumulate(sizes)])]
+    return [torch.from_numpy(rows[start:stop]) for start, stop in bounds]

@@ -12,6 +12,7 @@ _FIXED = {
     "classes": ("class map", "Use the data that it was trained on"),
     "dataset": ("dataset", "Use the data that it was trained on"),
     "split": ("split", "Use the same split, val_size and split_seed"),
+    "shuffle": ("shuffling", "Set shuffle={saved}"),
     "seed": ("seed", "Set seed={saved}"),
 }
 

@@ -1,19 +1,23 @@
 """The batches of any epoch from any step, with no memory of what was delivered."""
 
+import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from stoker.loading.builder import Batch, BatchBuilder, Task
-from stoker.loading.order import Order
+from stoker.loading.order import Order, root_key
 from stoker.loading.sharding import Shard, batch_bounds
-from stoker.loading.workers import map_ahead
+from stoker.loading.transfer import Transfer
+from stoker.loading.workers import map_ahead, map_in_processes
 
 # Enough to hide each call's cost. From 500 samples NumPy would give up the GIL for every small step of the draws.
-TASK_PIXELS = 384 * 32 * 32
+TASK_SAMPLES = 384
+TASK_PIXELS = TASK_SAMPLES * 32 * 32
 
 
 class Stream(Protocol):
@@ -23,6 +27,15 @@ class Stream(Protocol):
     def __len__(self) -> int: ...
 
     def batches(self, epoch: int, first_step: int) -> Generator[Any, None, None]: ...
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Where batches are finished and where they end up."""
+
+    transfer: Transfer | None = None  # to the device that they are meant for
+    moves: bool = True  # whether the loader takes them there, or leaves them pinned for the Trainer
+    finishes_on_device: bool = False
 
 
 class BatchStream:
@@ -37,24 +50,39 @@ class BatchStream:
         drop_last: bool,
         shard: Shard,
         workers: int,
-        device: torch.device | None,
+        delivery: Delivery,
     ) -> None:
         self.builder = builder
         self.order = order
         self.global_batch_size = batch_size * shard.world_size
         self.workers = workers
-        self.device = device
+        self.delivery = delivery
+        self._rank = shard.rank
         self._starts, self._sizes = batch_bounds(order.length, batch_size, shard, drop_last=drop_last, name=order.name)
-        self._steps_per_task = max(1, TASK_PIXELS // (batch_size * builder.size[0] * builder.size[1]))
+        pixels = max(math.prod(builder.pipeline.read_size), math.prod(builder.pipeline.size))
+        self._steps_per_task = max(1, min(TASK_SAMPLES, TASK_PIXELS // pixels) // batch_size)
 
     def __len__(self) -> int:
         return len(self._sizes)
 
     def batches(self, epoch: int, first_step: int) -> Generator[Batch, None, None]:
-        with closing(map_ahead(self.builder.__getitem__, self._tasks(epoch, first_step), self.workers)) as results:
-            for batches in results:
-                for batch in batches:
-                    yield batch if self.device is None else tuple(column.to(self.device) for column in batch)
+        delivery, tasks = self.delivery, self._tasks(epoch, first_step)
+        if self.workers and self.builder.pipeline.holds_gil:
+            seed = root_key("workers", self.order.name, self.order.seed, self.order.training * epoch, self._rank)
+            prepared = map_ahead(self._prepare, map_in_processes(self.builder, tasks, self.workers, int(seed)), 1)
+        else:
+            prepared = map_ahead(lambda task: self._prepare(self.builder[task]), tasks, self.workers)
+        with closing(prepared):
+            for task, batches in (
+                delivery.transfer.ahead(prepared) if delivery.transfer and delivery.moves else prepared
+            ):
+                yield from self.builder.finish(task, batches[0]) if delivery.finishes_on_device else batches
+
+    def _prepare(self, built: tuple[Task, tuple[np.ndarray, ...]]) -> tuple[Task, list[Batch]]:
+        """A worker's part after the byte stage. Left to the device, a task travels as one unfinished batch."""
+        task, columns = built[0], tuple(map(torch.from_numpy, built[1]))
+        batches = [columns] if self.delivery.finishes_on_device else self.builder.finish(task, columns)
+        return task, self.delivery.transfer.pin(batches) if self.delivery.transfer else batches
 
     def _tasks(self, epoch: int, first_step: int) -> Iterator[Task]:
         offsets = np.concatenate([[0], np.cumsum(self._sizes)])
@@ -63,7 +91,7 @@ class BatchStream:
         for step in range(first_step, len(self), self._steps_per_task):
             stop = min(step + self._steps_per_task, len(self))
             rows = slice(offsets[step], offsets[stop])
-            yield Task(ids[rows], keys[rows], self._sizes[step:stop].tolist())
+            yield Task(ids[rows], keys[rows], self._sizes[step:stop].tolist(), epoch + step)
 
 
 class PairedStream:

@@ -1,8 +1,8 @@
-"""Build batches ahead of the caller, in threads."""
+"""Build batches ahead of the caller, in threads or in torch's worker processes."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 import joblib
 import torch
 from threadpoolctl import ThreadpoolController
+from torch.utils.data import DataLoader
+
+from stoker.errors import StokerError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -44,6 +47,25 @@ def map_ahead(build: Callable[[Task], Result], tasks: Iterable[Task], workers: i
     finally:
         # No waiting: the garbage collector may close this generator from one of the pool's own threads.
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_in_processes(dataset: Any, tasks: Iterable[Any], workers: int, seed: int) -> Iterator[Any]:
+    """`dataset[task]` for each task, from torch's DataLoader. `seed` is for the global generators in its workers.
+
+    Results stay arrays, which travel through a pipe: tensors would need shared memory, which containers are short of.
+    """
+    generator = torch.Generator().manual_seed(seed)  # or the DataLoader would draw from the caller's
+    loader = DataLoader(
+        dataset, None, sampler=list(tasks), num_workers=workers, collate_fn=_unchanged, generator=generator
+    )
+    try:
+        yield from loader
+    except StokerError as error:  # torch has put the worker's traceback into the message
+        raise type(error)(str(error).rpartition(f"{type(error).__name__}: ")[2].strip()) from None
+
+
+def _unchanged(result: Result) -> Result:
+    return result
 
 
 @cache

@@ -1,8 +1,9 @@
 """The LightningModules that `train.py` runs."""
 
 from stoker.models.classifier import Classifier
+from stoker.models.consistency import ConsistencyModel
 from stoker.models.darts.modules import DartsClassifier, DartsSearch
 from stoker.models.resnet9 import ResNet9Classifier
 from stoker.models.timm_models import TimmClassifier
 
-__all__ = ["Classifier", "DartsClassifier", "DartsSearch", "ResNet9Classifier", "TimmClassifier"]
+__all__ = ["Classifier", "ConsistencyModel", "DartsClassifier", "DartsSearch", "ResNet9Classifier", "TimmClassifier"]

@@ -9,14 +9,18 @@ from torch.nn.functional import cross_entropy
 from torchmetrics import MeanMetric
 
 from stoker import checks
-from stoker.errors import ConfigError, ResumeError
+from stoker.errors import ConfigError
+from stoker.models.hooks import check_checkpoint_fits, validated_split
 from stoker.models.optimization import Optimization
+from stoker.transforms import Output
 
 SCORES = ("loss", "acc", "acc5")
 
 
 class Classifier(LightningModule):
     """Logs `loss`, `acc` and `acc5` (top-1 and top-5, as fractions) under `val/` and `test/`.
+
+    Training labels may be classes or class probabilities. Padded samples of device-shaped batches are left out.
 
     Args:
         network: from N x 3 x H x W images to N x classes logits.
@@ -40,20 +44,18 @@ class Classifier(LightningModule):
         return self.network(images.to(self.dtype))
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
-        if isinstance(batch, dict):
+        if isinstance(batch, dict) and "weights" in batch:
             raise ConfigError("This model trains on one stream. Set paired=false, or use model=darts_search.")
         return self._logged_loss(batch, "train")
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
-        loaders = self.trainer.val_dataloaders
-        loader = loaders[dataloader_idx] if isinstance(loaders, list) else loaders
-        self._score(batch, "test" if getattr(loader, "name", None) == "test" else "val")
+        self._score(batch, validated_split(self.trainer, dataloader_idx))
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
         self._score(batch, "test")
 
     def predict_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
-        images, labels, ids = batch
+        images, labels, ids = self._columns(batch)
         confidence, prediction = self(images).float().softmax(1).max(1)
         return {"id": ids, "prediction": prediction, "confidence": confidence, "label": labels}
 
@@ -62,28 +64,26 @@ class Classifier(LightningModule):
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved, own = (
-            {name: value.shape for name, value in weights.items()}
-            for weights in (checkpoint["state_dict"], self.state_dict())
-        )
-        if self._trainer and self.trainer.state.fn == "fit" and "optimizer_states" not in checkpoint:
-            raise ResumeError("The checkpoint holds weights alone, so training cannot resume from it. Use last.ckpt.")
-        if self.strict_loading and saved != own:
-            settings = checkpoint.get("hyper_parameters", {}).items()
-            changed = ", ".join(f"{name}={value}" for name, value in settings if self.hparams.get(name) != value)
-            raise ResumeError(
-                f"The checkpoint's weights are those of another model{f' ({changed:.300})' if changed else ''}.\n"
-                "Repeat the experiment and model options of the run that saved it."
-            )
+        check_checkpoint_fits(self, checkpoint)
+
+    def _columns(self, batch: Any) -> list[Tensor]:
+        """The real samples of any kind of batch: images (N x 3 x H x W), labels, and perhaps ids."""
+        if isinstance(batch, dict):
+            mask = batch["mask"]
+            if self.training and mask.ndim == 3 and mask.shape[1] > 1:
+                raise ConfigError("A classifier takes one optimiser step for each batch. Unset device_batches.steps.")
+            batch = [batch[name][mask] for name in ("image", "label", "id") if name in batch]
+        output = getattr(getattr(self.trainer, "datamodule", None), "output", None)
+        return [output.as_nchw(batch[0]) if isinstance(output, Output) else batch[0], *batch[1:]]
 
     def _logged_loss(self, batch: Any, name: str) -> Tensor:
-        images, labels = batch[:2]
+        images, labels, *_ = self._columns(batch)
         loss = cross_entropy(self(images), labels, label_smoothing=self.label_smoothing)
         self.log(f"{name}/loss", loss, prog_bar=True, batch_size=len(images))
         return loss
 
     def _score(self, batch: Any, split: str) -> None:
-        images, labels = batch[:2]
+        images, labels, *_ = self._columns(batch)
         logits = self(images).float()
         hits = logits.topk(min(5, logits.shape[1])).indices == labels[:, None]
         values = cross_entropy(logits, labels, reduction="none"), hits[:, 0], hits.any(1)

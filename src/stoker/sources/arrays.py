@@ -20,8 +20,12 @@ class ArraySource(Source):
         self._names = names
         self._fingerprint = ""
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.images.shape[2], self.images.shape[3]
+
     def read(self, ids: NDArray[np.int64], place: Callable[[Windows], None], out: NDArray[np.uint8]) -> None:
-        _, _, height, width = self.images.shape
+        height, width = self.size
         windows = Windows.whole(np.full(len(ids), height, np.int64), np.full(len(ids), width, np.int64))
         place(windows)
         fill = np.array(windows.fill, np.uint8)

@@ -1,9 +1,37 @@
 """Batch transforms. Each image gets its own draw, keyed on the seed, the epoch and the sample."""
 
-from stoker.transforms.autoaugment import AutoAugment
-from stoker.transforms.base import NoAugmentation, Transform
-from stoker.transforms.erasing import Cutout
+from stoker.transforms.base import FloatTransform, NoAugmentation, PixelTransform, Transform
+from stoker.transforms.draws import Draws
+from stoker.transforms.erasing import Cutout, RandomErasing
+from stoker.transforms.floats import beside
 from stoker.transforms.geometry import RandomCrop, RandomHorizontalFlip
-from stoker.transforms.normalize import Normalize
+from stoker.transforms.jitter import ColorJitter
+from stoker.transforms.mixing import CutMix, Mixup
+from stoker.transforms.normalize import Dequantize, Normalize, Standardize
+from stoker.transforms.output import Output
+from stoker.transforms.per_sample import PerSample
+from stoker.transforms.policy_transforms import AutoAugment, RandAugment, TrivialAugment
 
-__all__ = ["AutoAugment", "Cutout", "NoAugmentation", "Normalize", "RandomCrop", "RandomHorizontalFlip", "Transform"]
+__all__ = [
+    "AutoAugment",
+    "ColorJitter",
+    "CutMix",
+    "Cutout",
+    "Dequantize",
+    "Draws",
+    "FloatTransform",
+    "Mixup",
+    "NoAugmentation",
+    "Normalize",
+    "Output",
+    "PerSample",
+    "PixelTransform",
+    "RandAugment",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomHorizontalFlip",
+    "Standardize",
+    "Transform",
+    "TrivialAugment",
+    "beside",
+]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,17 +18,21 @@ class Stage(IntEnum):
 
     GEOMETRY = auto()
     PIXELS = auto()
+    DEQUANTIZE = auto()
     NORMALIZE = auto()
     ERASE = auto()
+    MIX = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
-    """What a dataset tells transforms whose defaults follow it. The statistics are of RGB values in [0, 1]."""
+    """What a transform is told about the images that will reach it, for defaults that follow the dataset."""
 
+    size: tuple[int, int]  # height and width
     policy: str
-    mean: tuple[float, ...]
+    mean: tuple[float, ...]  # of values in [0, 1], in the order of the channels delivered
     std: tuple[float, ...]
+    value_range: int = 1
 
 
 class Transform:
@@ -36,9 +40,17 @@ class Transform:
 
     stage: ClassVar[Stage]
 
-    def for_dataset(self, traits: Traits) -> Self:
+    def for_dataset(self, traits: Traits) -> "Transform":
         """This transform, or a copy with its unset options taken from the dataset."""
         return self
+
+    def for_evaluation(self) -> "Transform | None":
+        """What takes this transform's place in evaluation. Augmentation has nothing."""
+        return None
+
+    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The height and width that an image of `size` has afterwards."""
+        return size
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items() if not name.startswith("_"))
@@ -59,19 +71,17 @@ class GeometryTransform(Transform, ABC):
     def place(self, windows: Windows, draws: Draws) -> None:
         """Change `windows` in place."""
 
-    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The height and width that an image of `size` has afterwards."""
-        return size
-
 
 class PixelTransform(Transform, ABC):
     """Works on bytes, on the host."""
 
     stage = Stage.PIXELS
+    holds_gil: ClassVar[bool] = False  # if so, workers are processes
+    gives_floats = False  # if so, it has normalised them too
 
     @abstractmethod
-    def apply(self, images: NDArray[np.uint8], draws: Draws) -> None:
-        """Change `images` (N x 3 x H x W, uint8, RGB) in place."""
+    def apply(self, images: NDArray[np.uint8], draws: Draws) -> np.ndarray:
+        """The new images (N x 3 x H x W, uint8, RGB). It may change `images`."""
 
 
 class FloatTransform(Transform, ABC):
@@ -81,4 +91,4 @@ class FloatTransform(Transform, ABC):
 
     @abstractmethod
     def apply(self, images: Tensor, draws: Draws) -> Tensor:
-        """The new float32 N x 3 x H x W images; it may change `images`. Normalisation is handed uint8 in 0-255."""
+        """The new images (N x 3 x H x W, float32). It may change `images`, which are 0-255 until normalised."""

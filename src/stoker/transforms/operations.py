@@ -10,7 +10,6 @@ from stoker.kernels.steps import STEP_WIDTH, Opcode, run_steps
 
 Step = tuple[float, ...]
 
-IDENTITY: Step = (Opcode.IDENTITY,)
 WARPS = {"nearest": Opcode.WARP_NEAREST, "bilinear": Opcode.WARP_BILINEAR, "bicubic": Opcode.WARP_BICUBIC}
 ENHANCEMENTS = {
     "brightness": Opcode.BRIGHTNESS,
@@ -19,7 +18,7 @@ ENHANCEMENTS = {
     "sharpness": Opcode.SHARPNESS,
 }
 WITHOUT_MAGNITUDE: dict[str, Step] = {
-    "identity": IDENTITY,
+    "identity": (Opcode.IDENTITY,),
     "autocontrast": (Opcode.AUTOCONTRAST,),
     "equalize": (Opcode.EQUALIZE,),
     "invert": (Opcode.SOLARIZE, 0),

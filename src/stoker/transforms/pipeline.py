@@ -1,8 +1,10 @@
 """Transforms sorted into their stages, and run stage by stage."""
 
+import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +14,11 @@ from torch import Tensor
 from stoker.errors import ConfigError
 from stoker.transforms.base import FloatTransform, GeometryTransform, PixelTransform, Stage, Traits, Transform
 from stoker.transforms.draws import Draws
+from stoker.transforms.mixing import MixTransform
+from stoker.transforms.output import Output
 from stoker.windows import Windows
 
 Keys = NDArray[np.uint64]
-Kind = TypeVar("Kind")
 
 
 class Pipeline:
@@ -23,47 +26,98 @@ class Pipeline:
 
     Args:
         transforms: in any order of stages.
-        traits: the dataset's defaults.
+        normalization: is left out if a transform gives normalised floats itself.
         dtype: of the finished images. With uint8 there is no float stage.
+
+    Attributes:
+        read_size, size: the height and width after the geometry, and in the end.
     """
 
-    def __init__(self, transforms: Sequence[Transform], traits: Traits, dtype: torch.dtype) -> None:
-        self.dtype = dtype
-        self._streams: list[tuple[Transform, str]] = []
+    def __init__(
+        self,
+        transforms: Sequence[Transform],
+        normalization: Transform | None,
+        traits: Traits,
+        dtype: torch.dtype,
+        output: Output,
+    ) -> None:
+        self.dtype, self.output = dtype, output
+        self.read_size = self.size = traits.size
+        self.normalises_itself = False
+        self._streams: list[tuple[Any, str]] = []
+        order = slice(None, None, -1 if output.bgr else 1)
+        traits = replace(traits, mean=traits.mean[order], std=traits.std[order], value_range=output.value_range)
         seen: Counter[str] = Counter()
-        for transform in sorted(transforms, key=lambda transform: transform.stage):
-            name = type(transform).__name__
-            self._streams.append((transform.for_dataset(traits), f"{name}/{seen[name]}"))
+        for given in sorted([*transforms, *filter(None, [normalization])], key=lambda transform: transform.stage):
+            if given is normalization and self.normalises_itself:
+                continue
+            transform, name = given.for_dataset(replace(traits, size=self.size)), type(given).__name__
+            self._check(transform)
+            self._streams.append((transform, f"{name}/{seen[name]}"))
             seen[name] += 1
-            if dtype == torch.uint8 and transform.stage > Stage.PIXELS:
-                raise ConfigError(
-                    f"{transform!r} works on floats, so it cannot be used with dtype=uint8. Remove it or choose a "
-                    "float dtype."
-                )
-        crops = [transform for transform in transforms if isinstance(transform, GeometryTransform) and transform.crops]
-        if len(crops) > 1:
-            raise ConfigError(f"There can be one crop only, not {crops}. To replace the standard crop, set geometry.")
+            self.size = transform.output_size(self.size)
+            self.read_size = self.size if transform.stage == Stage.GEOMETRY else self.read_size
+            self.normalises_itself |= isinstance(transform, PixelTransform) and transform.gives_floats
+        self._mixers = [transform for transform, _ in self._streams if isinstance(transform, MixTransform)]
 
-    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        for transform, _ in self._streams:
-            if isinstance(transform, GeometryTransform):
-                size = transform.output_size(size)
-        return size
+    @property
+    def holds_gil(self) -> bool:
+        return any(isinstance(transform, PixelTransform) and transform.holds_gil for transform, _ in self._streams)
+
+    @property
+    def mixes(self) -> bool:
+        return bool(self._mixers)
 
     def place(self, windows: Windows, keys: Keys) -> None:
-        for transform, draws in self._of_kind(GeometryTransform, keys):  # type: ignore[type-abstract]
+        for transform, draws in self._of_kind(GeometryTransform, keys):
             transform.place(windows, draws)
 
-    def augment(self, images: NDArray[np.uint8], keys: Keys) -> None:
-        """Run the byte stage in place on N x 3 x H x W."""
-        for transform, draws in self._of_kind(PixelTransform, keys):  # type: ignore[type-abstract]
-            transform.apply(images, draws)
+    def augment(self, images: np.ndarray, keys: Keys) -> np.ndarray:
+        """Run the byte stage on N x 3 x H x W."""
+        for transform, draws in self._of_kind(PixelTransform, keys):
+            shape = (len(images), 3, *transform.output_size(images.shape[2:]))
+            result = transform.apply(images, draws)
+            _check_result(transform, result, shape, np.float32 if transform.gives_floats else np.uint8)
+            images = np.ascontiguousarray(result)  # the next kernel trusts what it is handed
+        return images
 
-    def finish(self, images: Tensor, keys: Keys) -> Tensor:
-        """Run the float stages on uint8 N x 3 x H x W, on the device that holds it."""
-        for transform, draws in self._of_kind(FloatTransform, keys):  # type: ignore[type-abstract]
-            images = transform.apply(images, draws)
-        return images if images.dtype == self.dtype else images.to(self.dtype)  # even an idle `to` gives up the GIL
+    def normalise(self, images: Tensor, keys: Keys) -> Tensor:
+        """Run the stages that work on each float image alone, on the device that holds them."""
+        if self.output.bgr:
+            images = images.flip(1)
+        for transform, draws in self._of_kind(FloatTransform, keys):
+            shape, images = images.shape, transform.apply(images, draws)
+            _check_result(transform, images, shape, torch.float32)
+        return images
 
-    def _of_kind(self, kind: type[Kind], keys: Keys) -> Iterator[tuple[Kind, Draws]]:
+    def mix(self, images: Tensor, targets: Tensor, keys: Keys, turn: int) -> None:
+        """Mix one batch and its class probabilities in place. `turn` counts batches."""
+        self._mixers[turn % len(self._mixers)].apply(images, targets, random.Random(int(keys[0])))
+
+    def _of_kind(self, kind: type, keys: Keys) -> Iterator[tuple[Any, Draws]]:
         return ((transform, Draws(keys, stream)) for transform, stream in self._streams if isinstance(transform, kind))
+
+    def _check(self, transform: Transform) -> None:
+        if self.dtype == torch.uint8 and (transform.stage > Stage.PIXELS or getattr(transform, "gives_floats", False)):
+            raise ConfigError(
+                f"{transform!r} works on floats, so it cannot be used with dtype=uint8. Remove it or choose a "
+                "float dtype."
+            )
+        if self.normalises_itself and transform.stage < Stage.NORMALIZE:
+            raise ConfigError(f"{transform!r} needs bytes, but follows a PerSample that gives floats. Reorder them.")
+        for earlier, _ in self._streams:
+            if getattr(earlier, "crops", False) and getattr(transform, "crops", False):
+                raise ConfigError(
+                    f"There can be one crop only, not {earlier!r} and {transform!r}. To replace the standard crop, "
+                    "set geometry."
+                )
+            if earlier.stage == transform.stage == Stage.DEQUANTIZE:
+                raise ConfigError("Images can be dequantised only once. Remove one Dequantize.")
+
+
+def _check_result(transform: Transform, result: Any, shape: Sequence[int], dtype: Any) -> None:
+    if getattr(result, "shape", None) != shape or result.dtype != dtype:
+        found = f"{result.dtype} {tuple(result.shape)}" if hasattr(result, "shape") else repr(result)
+        raise ConfigError(
+            f"{type(transform).__name__}.apply must return its images as {dtype} {tuple(shape)}, not {found}."
+        )

@@ -3,6 +3,12 @@
 A policy is a list of rows, and a row a list of (operation, probability, magnitude from 0 to 9).
 """
 
+from typing import Any
+
+from stoker import checks
+from stoker.errors import ConfigError
+from stoker.transforms.operations import OPERATIONS, WITHOUT_MAGNITUDE
+
 Entry = tuple[str, float, int]
 Policy = tuple[tuple[Entry, ...], ...]
 
@@ -89,3 +95,35 @@ POLICIES: dict[str, Policy] = {
         (("shear_x", 0.7, 2), ("invert", 0.1, 0)),
     ),
 }
+
+
+def checked_policy(policy: Any) -> str | Policy:
+    """A known policy's name, or a user's table with its rows filled to one length."""
+    if isinstance(policy, str):
+        return checks.choice("AutoAugment policy", policy, POLICIES)
+    try:
+        rows = [
+            [_checked_entry(f"Policy row {number}", *entry) for entry in row] for number, row in enumerate(policy, 1)
+        ]
+    except TypeError:
+        rows = []
+    if not any(rows):
+        raise ConfigError(
+            "A policy is a list of rows, and a row a list of [operation, probability, magnitude], as in "
+            "[[[rotate, 0.7, 2], [equalize, 0.5]], [[invert, 0.1]]]."
+        )
+    turns = max(map(len, rows))
+    return tuple((*row, *[("identity", 0.0, 0)] * (turns - len(row))) for row in rows)
+
+
+def _checked_entry(row: str, operation: Any, probability: Any, level: Any = None) -> Entry:
+    # torchvision and timm write shear_x as ShearX.
+    spellings = {name.replace("_", ""): name for name in OPERATIONS}
+    operation = spellings.get(str(operation).lower().replace("_", ""), operation)
+    checks.choice(f"{row}: the operation", operation, OPERATIONS)
+    level = 0 if level is None and operation in WITHOUT_MAGNITUDE else level
+    return (
+        operation,
+        checks.number(f"{row}: the probability of {operation}", probability, 0, 1),
+        checks.integer(f"{row}: the magnitude of {operation}", level, 0, 9),
+    )

@@ -63,7 +63,7 @@ class DartsSearch(Classifier):
             )
 
     def training_step(self, batch: Any, batch_idx: int) -> None:
-        if not isinstance(batch, dict):
+        if not isinstance(batch, dict) or "arch" not in batch:
             raise ConfigError("The search needs both halves in each batch. Set split=search and paired=true.")
         weights, architecture = self.optimizers()  # type: ignore[attr-defined]
         if self.current_epoch >= self.warmup_epochs:

@@ -5,6 +5,7 @@ subprocesses import it. Each process appends what it did to the file named by NP
 """
 
 import os
+from contextlib import nullcontext
 from functools import cache
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 aten = torch.ops.aten
 state = SimpleNamespace(device=0)
+events = []
 
 
 @cache
@@ -45,6 +47,9 @@ class NPUTensor(torch.Tensor):
 
     def __reduce_ex__(self, protocol):
         return self.host.detach().__reduce_ex__(protocol)
+
+    def record_stream(self, stream):
+        pass
 
     def tolist(self):
         return self.host.tolist()
@@ -92,6 +97,35 @@ class GradScaler(torch.amp.GradScaler):
         super().__init__("npu")
 
 
+class Stream:
+    """Does nothing but log the order of calls in `events`, which the copies to the device join."""
+
+    def __init__(self, device=None):
+        pass
+
+    def record_event(self):
+        events.append("copy started")
+
+    def wait_event(self, event):
+        events.append("copy awaited")
+
+
+def _pin_memory(tensor):
+    pinned = tensor.clone()
+    pinned.pinned = True
+    return pinned
+
+
+def _to(tensor, *arguments, original=torch.Tensor.to, **options):
+    moved = original(tensor, *arguments, **options)
+    if tensor.is_cpu and not moved.is_cpu and tensor.ndim == 4 and tensor.shape[2] == 32:
+        events.append(f"{tensor.dtype} from {'pinned' if hasattr(tensor, 'pinned') else 'pageable'} memory")
+    return moved
+
+
+torch.Tensor.pin_memory, torch.Tensor.to = _pin_memory, _to  # torch's own pinning needs a C++ backend
+
+
 def _set_device(device):
     state.device = device if isinstance(device, int) else _indexed(device).index
 
@@ -109,6 +143,9 @@ _setup_privateuseone_for_python_backend(
         _is_in_bad_fork=lambda: False,
         get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
         is_bf16_supported=lambda: "NPU_LACKS_BF16" not in os.environ,
+        Stream=Stream,
+        current_stream=Stream,
+        stream=lambda stream: nullcontext(),
         empty_cache=lambda: None,
         memory_stats=lambda device: {"allocated_bytes.all.current": 0},
         amp=SimpleNamespace(GradScaler=GradScaler),

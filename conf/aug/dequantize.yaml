@@ -1,0 +1,3 @@
+dequantize:
+  _target_: stoker.transforms.Dequantize
+  evaluation: false

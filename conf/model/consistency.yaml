@@ -1,0 +1,9 @@
+_target_: stoker.models.ConsistencyModel
+width: 64
+levels: 40
+optimizer: adamw
+lr: 4.0e-4
+momentum: 0.9
+weight_decay: 0.0
+schedule: constant
+warmup: null

@@ -1,0 +1,46 @@
+"""Turn the hue, by way of 8-bit HSV as torchvision does with Pillow."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.kernels.compiler import subroutine
+
+_ZERO, _ONE, _HALF = np.float32(0), np.float32(1), np.float32(0.5)
+
+
+@subroutine
+def _hue_level(red: np.float32, green: np.float32, blue: np.float32, value: np.float32, chroma: np.float32) -> np.int32:
+    """0-255. One level moves a colour by up to six, so this rounds at the very points at which Pillow does."""
+    is_red, is_green = red == value, green == value
+    rising = blue if is_red else red if is_green else green
+    falling = green if is_red else blue if is_green else red
+    sector = 0.0 if is_red else 2.0 if is_green else 4.0
+    sixths = np.float32(sector + (value - rising) / chroma - (value - falling) / chroma)
+    turn = sixths / 6.0 + 1.0
+    return np.int32(np.float32(turn - 1.0 if turn >= 1.0 else turn) * 255.0)
+
+
+@subroutine
+def _channel(sixths: np.float32, phase: float, value: np.float32, chroma: np.float32) -> np.uint8:
+    """Each channel is the same trapezoid over the hue, a third of the circle on from the last."""
+    place = sixths + np.float32(phase)
+    place = place - np.float32(6) if place >= np.float32(6) else place
+    depth = min(max(min(place, np.float32(4) - place), _ZERO), _ONE)
+    return np.uint8(np.int32(value - chroma * depth + _HALF))
+
+
+@subroutine
+def turn_hue(planes: NDArray[np.uint8], turn: float) -> None:
+    """In place on 3 x (H * W), by a share of the circle."""
+    reds, greens, blues = planes[0], planes[1], planes[2]
+    shift = np.int32(turn * 255)
+    for at in range(reds.size):
+        red, green, blue = np.float32(reds[at]), np.float32(greens[at]), np.float32(blues[at])
+        value = max(red, max(green, blue))
+        chroma = value - min(red, min(green, blue))
+        level = np.uint8(_hue_level(red, green, blue, value, max(chroma, _ONE)) + shift)
+        saturation = np.float32(np.int32(chroma / max(value, _ONE) * 255.0))
+        sixths, chroma = np.float32(level) * np.float32(6 / 255), value * saturation * np.float32(1 / 255)
+        reds[at] = _channel(sixths, 5, value, chroma)
+        greens[at] = _channel(sixths, 3, value, chroma)
+        blues[at] = _channel(sixths, 1, value, chroma)

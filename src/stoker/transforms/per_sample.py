@@ -1,0 +1,96 @@
+"""Use any per-sample callable as a transform."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+
+from stoker import checks
+from stoker.errors import ConfigError
+from stoker.transforms.base import PixelTransform, Traits
+from stoker.transforms.draws import Draws
+
+
+class PerSample(PixelTransform):
+    """Calls a torchvision, timm or Pillow transform on each image, in worker processes. It keeps its own randomness.
+
+    It may return a Pillow image, a 3 x H x W tensor or an H x W x 3 array, of any one size. Floats are taken to be
+    normalised already, and then `evaluation` has to give floats too.
+
+    Args:
+        evaluation: takes the callable's place in evaluation.
+        takes: `pil` for a Pillow image, or `tensor` for uint8 3 x H x W.
+    """
+
+    holds_gil = True
+
+    def __init__(
+        self, transform: Callable[[Any], Any], evaluation: Callable[[Any], Any] | None = None, takes: str = "pil"
+    ) -> None:
+        for given in (transform, evaluation or transform):
+            if not callable(given) or isinstance(given, type):
+                raise ConfigError(f"PerSample takes something that can be called on an image, not {given!r}.")
+        self.transform, self.evaluation = transform, evaluation
+        self.takes = checks.choice("PerSample takes", takes, ("pil", "tensor"))
+        self._shape: tuple[int, ...] = ()
+
+    def for_dataset(self, traits: Traits) -> Self:
+        """Learns the size and type of the results from one trial on noise."""
+        with _generators_restored():
+            result = self._call(np.random.default_rng(0).integers(0, 256, (3, *traits.size), np.uint8))
+        bound = copy(self)
+        bound._shape, bound.gives_floats = result.shape, result.dtype != np.uint8
+        return bound
+
+    def for_evaluation(self) -> "PerSample | None":
+        return None if self.evaluation is None else PerSample(self.evaluation, takes=self.takes)
+
+    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        return self._shape[1], self._shape[2]
+
+    def apply(self, images: NDArray[np.uint8], draws: Draws) -> np.ndarray:
+        out = np.empty((len(images), *self._shape), np.float32 if self.gives_floats else np.uint8)
+        for row, image in enumerate(images):
+            result = self._call(image)
+            if result.shape != self._shape or (result.dtype != np.uint8) != self.gives_floats:
+                raise ConfigError(
+                    f"{self.transform!r} gave {result.dtype} {result.shape} after {out.dtype} {self._shape}. "
+                    "A batch needs one size and type: end it with a resize or a crop."
+                )
+            out[row] = result
+        return out
+
+    def _call(self, image: NDArray[np.uint8]) -> np.ndarray:
+        """The result as 3 x H x W."""
+        if self.takes == "pil":
+            result = self.transform(Image.merge("RGB", [Image.fromarray(plane) for plane in image]))
+        else:
+            result = self.transform(torch.from_numpy(image))
+        if isinstance(result, Image.Image):
+            result = np.asarray(result if result.mode == "RGB" else result.convert("RGB"))
+        if isinstance(result, torch.Tensor):
+            result = (result.float() if result.is_floating_point() else result).numpy(force=True)
+        elif isinstance(result, np.ndarray) and result.ndim == 3 and result.shape[2] == 3:
+            result = result.transpose(2, 0, 1)
+        is_image = isinstance(result, np.ndarray) and result.ndim == 3 and len(result) == 3
+        if not is_image or not (result.dtype == np.uint8 or result.dtype.kind == "f"):
+            found = f"{result.dtype} {result.shape}" if isinstance(result, np.ndarray) else type(result).__name__
+            raise ConfigError(f"{self.transform!r} must give one image of three channels, uint8 or float, not {found}.")
+        return result
+
+
+@contextmanager
+def _generators_restored() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002

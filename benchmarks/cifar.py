@@ -38,15 +38,19 @@ def main() -> None:
         cutout = Row(
             "Crop, flip, Cutout",
             partial(stoker_loader, root, Cutout(16)),
-            {"torchvision": [partial(torchvision_loader, images)], "DALI": [partial(DaliLoader, images)], "FFCV": ffcv},
+            {
+                "torchvision": [partial(torchvision_loader, images, "cutout")],
+                "DALI": [partial(DaliLoader, images, "cutout")],
+                "FFCV": ffcv,
+            },
             target=3,
         )
         autoaugment = Row(
             "Crop, flip, AutoAugment, Cutout",
             partial(stoker_loader, root, AutoAugment(), Cutout(16)),
             {
-                "torchvision": [partial(torchvision_loader, images, autoaugment=True)],
-                "DALI": [partial(DaliLoader, images, autoaugment=True)],
+                "torchvision": [partial(torchvision_loader, images, "autoaugment", "cutout")],
+                "DALI": [partial(DaliLoader, images, "autoaugment", "cutout")],
             },
             target=20,
         )

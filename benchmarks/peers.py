@@ -197,11 +197,11 @@ def _dali_operations(side: int) -> tuple[dict[str, Callable], dict[str, Callable
         return fn.erase(pixels, anchor=centre, shape=[side // 2] * 2, axis_names="HW", centered_anchor=True)
 
     nearest = types.INTERP_NN
-    policy = {"policy_name": "reduced_cifar10", "shape": [32, 32]} if side == 32 else {"policy_name": "reduced_image_net"}
+    policy = (
+        {"policy_name": "reduced_cifar10", "shape": [32, 32]} if side == 32 else {"policy_name": "reduced_image_net"}
+    )
     on_bytes = {
-        "autoaugment": lambda pixels: auto_augment.auto_augment(
-            pixels, **policy, interp_type=nearest
-        ),
+        "autoaugment": lambda pixels: auto_augment.auto_augment(pixels, **policy, interp_type=nearest),
         "randaugment": lambda pixels: rand_augment.rand_augment(pixels, 2, 9, shape=[side, side], interp_type=nearest),
         "trivialaugment": lambda pixels: trivial_augment.trivial_augment_wide(pixels, interp_type=nearest),
         "color_jitter": jitter,

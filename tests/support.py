@@ -182,3 +182,23 @@ def torchrun(ranks):
 def composed(*overrides):
     with initialize_config_module("stoker.conf", version_base="1.3"):
         return OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
+
+
+def write_photos(folder, counts, suffix=".jpg"):
+    """A folder for each class, with that many images of different sizes."""
+    for label, (name, count) in enumerate(counts.items()):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            seed = 100 * label + number
+            to_pillow(photo_like(30 + seed % 23, 30 + seed % 37, seed)).save(
+                folder / name / f"{label}_{number}{suffix}"
+            )
+    return folder
+
+
+def assert_same_distribution(ours, theirs):
+    """Kolmogorov-Smirnov, at a level of about 1 in 10,000."""
+    ours, theirs = (np.sort(np.asarray(sample, float).round(5)) for sample in (ours, theirs))
+    points = np.concatenate([ours, theirs])
+    gap = np.abs(ours.searchsorted(points, "right") / len(ours) - theirs.searchsorted(points, "right") / len(theirs))
+    assert gap.max() < 2.2 * (1 / len(ours) + 1 / len(theirs)) ** 0.5

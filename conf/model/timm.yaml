@@ -5,6 +5,8 @@ defaults:
 _target_: stoker.models.TimmClassifier
 name: resnet18
 pretrained: false
+keep_head: null # if the classes are ImageNet's
+freeze_backbone: false
 image_shape: null # follows the data
 arguments: {} # for timm.create_model, as in +model.arguments.drop_rate=0.1
 optimizer: adamw

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from stoker.errors import StokerError
 
 if TYPE_CHECKING:
-    from stoker.datamodules import ArrayDataModule, CIFARDataModule, DeviceBatches
+    from stoker.datamodules import ArrayDataModule, CIFARDataModule, DeviceBatches, ImageNetDataModule
 
-__all__ = ["ArrayDataModule", "CIFARDataModule", "DeviceBatches", "StokerError"]
+__all__ = ["ArrayDataModule", "CIFARDataModule", "DeviceBatches", "ImageNetDataModule", "StokerError"]
 
 # A wheel holds the configs as stoker/conf; in a checkout they are at the top of the repository.
 _package = Path(__file__).parent

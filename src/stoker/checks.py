@@ -10,6 +10,8 @@ from stoker.errors import ConfigError
 
 T = TypeVar("T")
 
+MAX_SIDE = 16_384
+
 
 def integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
@@ -66,6 +68,12 @@ def settings(name: str, value: Any, kind: type[T]) -> T:
     if not isinstance(value, Mapping) or not set(value) <= set(known):
         raise ConfigError(f"{name} takes a {kind.__name__} or a mapping with {', '.join(known)}; not {value!r}.")
     return kind(**value)
+
+
+def image_size(name: str, value: Any) -> tuple[int, int]:
+    """A height and width. One number is a square's side."""
+    height, width = (integer(name, side, 1, MAX_SIDE) for side in several(name, value, 2))
+    return height, width
 
 
 def colour(name: str, value: Any) -> tuple[int, ...]:

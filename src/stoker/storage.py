@@ -12,6 +12,8 @@ from platformdirs import user_cache_dir
 
 from stoker.errors import DataError
 
+CACHE_REMEDY = "Set STOKER_CACHE to a writable folder with free space."
+
 
 def user_path(path: str | os.PathLike[str]) -> Path:
     # str(): the command line turns a folder named 2024 into a number.
@@ -45,14 +47,21 @@ def create_once(path: Path, write: Callable[[Path], None], remedy: str) -> Path:
     if path.exists():
         return path
     draft = path.with_name(f"{path.name}.part")
+    with locked(path, remedy):
+        if not path.exists():
+            if draft.is_dir():
+                shutil.rmtree(draft)
+            write(draft)
+            draft.replace(path)
+    return path
+
+
+@contextmanager
+def locked(path: Path, remedy: str) -> Iterator[None]:
+    """Keep other processes from writing `path` during the block."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
-            if not path.exists():
-                if draft.is_dir():
-                    shutil.rmtree(draft)
-                write(draft)
-                draft.replace(path)
+            yield
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error}.\n{remedy}") from error
-    return path

@@ -4,7 +4,7 @@ import os
 
 import pytest
 import torch
-from support import REPOSITORY, TINY, TRAIN, composed, metrics_of, run_python, same, write_cifar
+from support import REPOSITORY, TINY, TRAIN, composed, metrics_of, run_python, same, write_cifar, write_photos
 
 from stoker import CIFARDataModule
 from stoker.cli.components import build_data, build_model
@@ -24,7 +24,7 @@ def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
 
 def test_help_lists_the_groups_without_importing_torch(tmp_path):
     result = run_python("-X", "importtime", TRAIN, "--help", cwd=tmp_path)
-    assert "data: cifar10, cifar100, demo" in result.stdout
+    assert "data: cifar10, cifar100, demo, demo_imagenet, imagenet" in result.stdout
     assert all(f"\n{group}: " in result.stdout for group in ("aug", "model", "strategy", "experiment"))
     assert " torch\n" not in result.stderr
     assert " numpy\n" not in result.stderr
@@ -104,8 +104,11 @@ def test_overrides_mean_what_the_arguments_do(cifar, overrides, arguments):
 @pytest.mark.parametrize(
     "option", [f"{path.parent.name}={path.stem}" for path in sorted((REPOSITORY / "conf").glob("*/*.yaml"))]
 )
-def test_every_option_builds(option):
+def test_every_option_builds(option, tmp_path):
     config = composed(option)
+    if config["data"]["_target_"].endswith(".ImageNetDataModule"):
+        config["data"]["root"] = str(write_photos(tmp_path, {"a": 1, "b": 1}))
+        config["model"]["pretrained"] = False
     if "genotype" in config["model"]:
         config["model"]["genotype"] = {kind: [[["skip_connect", 0]]] for kind in ("normal", "reduce")}
     data = build_data(config)

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 from lightning.pytorch.callbacks import ModelCheckpoint
 from strangers import Stranger
-from support import joined, quiet_trainer, run_python, torchrun
+from support import joined, quiet_trainer, run_python, torchrun, write_photos
 
-from stoker import CIFARDataModule
+from stoker import CIFARDataModule, ImageNetDataModule
 from stoker.loading import workers
 from stoker.transforms import Cutout
 
@@ -26,6 +26,7 @@ def run(request, cifar, tmp_path_factory):
     saver = ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=5)
     quiet_trainer(max_epochs=2, callbacks=[saver]).fit(alone, data(cifar.root))
     (folder / "step=5.ckpt").rename(folder / "one_process.ckpt")
+    (write_photos(folder / "photos", {"a": 20, "b": 4}) / "a/0_3.jpg").write_bytes(b"")
     run_python(*torchrun(request.param), Path(__file__).parent / "programs/on_ranks.py", cifar.root, folder)
     ranks = [json.loads((folder / f"{rank}.json").read_text()) for rank in range(request.param)]
     return SimpleNamespace(ranks=ranks, alone=alone.trained, folder=folder)
@@ -60,6 +61,12 @@ def test_plain_loops_and_fabric_shard_by_the_process_group(run):
     assert global_batches(run, "plain") == expected
     assert global_batches(run, "fabric") == expected[:8]
     assert all(flat(seen["unsharded"]) == list(range(23)) for seen in run.ranks)
+
+
+def test_a_weighted_subset_with_a_skipped_image_keeps_the_ranks_in_step(run):
+    options = {"on_bad_image": "skip", "weights": "balanced", "subset_fraction": 0.8, "with_ids": True, "seed": 0}
+    loader = ImageNetDataModule(run.folder / "photos", 32, batch_size=6, **options).train_dataloader()
+    assert global_batches(run, "photos", lambda step: step[1]) == [ids.tolist() for _, _, ids in (*loader, *loader)]
 
 
 def test_both_halves_of_the_search_are_sharded(run):

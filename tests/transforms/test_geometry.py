@@ -19,7 +19,7 @@ def test_a_window_equals_pillows_pad_crop_and_mirror(height, width, out_height, 
     image, fill = photo_like(height, width), (1, 2, 3)
     top, left = top % (height + out_height + 2) - out_height - 1, left % (width + out_width + 2) - out_width - 1
 
-    def place(windows):
+    def place(windows, rows):
         windows.top[:], windows.left[:], windows.mirrored[:], windows.fill = top, left, mirrored, fill
 
     guarded = np.full((3, 3, out_height, out_width), 77, np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import timm.data
 import torch
-from support import from_pillow, joined, photo_like, to_pillow
+from support import assert_same_distribution, from_pillow, joined, photo_like, to_pillow
 from timm.data import auto_augment as timms
 from timm.data.random_erasing import RandomErasing as TimmErasing
 from torchvision import transforms as vision
@@ -26,14 +26,6 @@ def draws(count):
 
 def outcomes(transform, image, count):
     return transform.apply(np.repeat(image[None], count, 0), draws(count))
-
-
-def assert_same_distribution(ours, theirs):
-    """Kolmogorov-Smirnov, at a level of about 1 in 10,000."""
-    ours, theirs = (np.sort(np.asarray(sample, float).round(5)) for sample in (ours, theirs))
-    points = np.concatenate([ours, theirs])
-    gap = np.abs(ours.searchsorted(points, "right") / len(ours) - theirs.searchsorted(points, "right") / len(theirs))
-    assert gap.max() < 2.2 * (1 / len(ours) + 1 / len(theirs)) ** 0.5
 
 
 def assert_as_frequent(found, expected):

@@ -7,6 +7,7 @@ batch_size: 128
 global_batch_size: null
 eval_batch_size: null
 shuffle: true
+weights: null
 drop_last: false
 dtype: float32
 output:
@@ -22,4 +23,4 @@ val_size: null
 split_seed: 0
 with_ids: false
 test_curve: false
-predict_on: test
+predict_on: null

@@ -6,3 +6,4 @@ weight_decay: null # follows the optimizer
 schedule: one_cycle
 warmup: null # follows the schedule
 label_smoothing: 0.0
+init_from: null # a checkpoint whose weights alone are taken

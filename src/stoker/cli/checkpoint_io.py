@@ -6,8 +6,15 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from stoker.errors import ResumeError
-from stoker.storage import replacing
+from stoker.errors import ConfigError, ResumeError
+from stoker.storage import replacing, user_path
+
+
+def existing_checkpoint(key: str, path: Any) -> Path:
+    found = user_path(path)
+    if not found.is_file():
+        raise ConfigError(f"{key}: there is no file {found}.\nA run keeps its own in checkpoints/last.ckpt.")
+    return found
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

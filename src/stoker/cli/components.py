@@ -1,32 +1,75 @@
 """Build a job's DataModule and model from its config."""
 
+from pathlib import Path
 from typing import Any
 
 from hydra.utils import instantiate
 from lightning.pytorch import LightningModule
 
+from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
 from stoker.datamodules import StokerDataModule
+from stoker.errors import ConfigError
+from stoker.models.initial_weights import take_weights
+from stoker.models.timm_models import pretrained_config
+from stoker.sources.class_maps import are_imagenet1k, imagenet1k
 
 Config = dict[str, Any]
 
-
-def build_data(config: Config) -> StokerDataModule:
-    return instantiate(config["data"], _convert_="all")
+DATA_CONFIG_KEYS = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
 
 
-def build_model(config: Config, data: StokerDataModule) -> LightningModule:
-    """The keys `num_classes` and `image_shape` follow the data, if the model has them and they are null."""
-    model = config["model"]
+def build_data(config: Config, ckpt_path: Path | None = None) -> StokerDataModule:
+    """Data that has these keys and leaves them null takes `data_config` from a pretrained model, and `classes` from
+    the checkpoint that is evaluated or the head that is kept."""
+    options, model = dict(config["data"]), config["model"]
+    weights = pretrained_config(model["name"]) if model.get("pretrained") else {}
+    if weights and _is_unset(options, "data_config"):
+        options["data_config"] = {key: weights.get(key) for key in DATA_CONFIG_KEYS}
+    if _is_unset(options, "classes") and ckpt_path and config["mode"] != "fit":
+        states = AtomicCheckpointIO().load_checkpoint(ckpt_path).values()
+        options["classes"] = next(
+            (state["classes"] for state in states if isinstance(state, dict) and "split" in state), None
+        )
+    data = instantiate(options, _convert_="all")
+    may_keep_head = _is_unset(options, "classes") and _has_imagenet_head(weights) and model["keep_head"] is not False
+    if may_keep_head and (model["keep_head"] or are_imagenet1k(data.class_names)):
+        return instantiate(options | {"classes": "imagenet1k"}, _convert_="all")
+    return data
+
+
+def build_model(config: Config, data: StokerDataModule, ckpt_path: Path | None = None) -> LightningModule:
+    """A model that has `num_classes`, `image_shape` or `keep_head` and leaves them null takes them from the data."""
+    options = dict(config["model"])
+    if _is_unset(options, "keep_head"):
+        pretrained = options["pretrained"] and _has_imagenet_head(pretrained_config(options["name"]))
+        options["keep_head"] = pretrained and data.num_classes == 1000 and data.class_names == imagenet1k()
+    if config["mode"] != "fit" and ckpt_path is None and not (options.get("pretrained") and options.get("keep_head")):
+        head = ", and a pretrained head fits ImageNet's classes only" if options.get("pretrained") else ""
+        raise ConfigError(f"mode={config['mode']} needs trained weights{head}. Set ckpt_path to a checkpoint.")
     from_data = {"num_classes": data.num_classes, "image_shape": (3, *data.resolution)}
-    from_data = {key: value for key, value in from_data.items() if model.get(key, ...) is None}
-    return instantiate(model | from_data, _convert_="all")
+    init_from = options.pop("init_from", None)
+    model = instantiate(
+        options | {key: value for key, value in from_data.items() if _is_unset(options, key)}, _convert_="all"
+    )
+    if init_from is not None and ckpt_path is None:
+        checkpoint = AtomicCheckpointIO().load_checkpoint(existing_checkpoint("model.init_from", init_from))
+        take_weights(model, checkpoint["state_dict"], data.num_classes)
+    return model
 
 
 def prepare(config: Config) -> None:
-    """Leave on disk all that a run would download, unpack or compile."""
+    """Leave on disk all that a run would download, unpack, list or compile."""
     data = build_data(config)
     data.prepare_data()
-    data.setup("fit")
-    next(iter(data.train_dataloader()))
+    data.setup()
+    next(iter(data.train_dataloader() if "train" in data.split_names else data.predict_dataloader()))
     if config["model"].get("pretrained"):
-        build_model(config, data)
+        build_model(config | {"mode": "fit"}, data)
+
+
+def _is_unset(options: Config, key: str) -> bool:
+    return key in options and options[key] is None
+
+
+def _has_imagenet_head(weights: Config) -> bool:
+    return weights.get("num_classes") == 1000 and not weights.get("label_names")

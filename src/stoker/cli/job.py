@@ -11,6 +11,7 @@ from lightning.pytorch import seed_everything
 
 from stoker import checks
 from stoker.cli import cluster, results
+from stoker.cli.checkpoint_io import existing_checkpoint
 from stoker.cli.checkpoints import Checkpoints
 from stoker.cli.components import Config, build_data, build_model
 from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
@@ -19,7 +20,6 @@ from stoker.cli.predictions import write_predictions
 from stoker.cli.results import DEFAULT_METRIC, Metrics
 from stoker.cli.trainer import build_trainer
 from stoker.errors import ConfigError
-from stoker.storage import user_path
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +38,7 @@ def run_job(config: Config, hardware: Hardware, folder: Path) -> Metrics:
 class _Job:
     def __init__(self, config: Config, hardware: Hardware, folder: Path) -> None:
         seed = seed_everything(checks.integer("seed", config["seed"], 0, 2**32 - 1), verbose=False)
-        self.data = build_data(config)
         metric = str(config["metric"] or "")
-        if metric.startswith("val/") and "val" not in self.data.split_names:
-            raise ConfigError(f"metric={metric} needs a validation set. Set data.val_size.")
-        self.model = build_model(config, self.data)
         self.checkpoints = Checkpoints(metric if metric.startswith("val/") else DEFAULT_METRIC, **config["checkpoint"])
         callbacks = [SeedEachStep(seed), SumGradientsInAnyOrder(), self.checkpoints]
         self.trainer = build_trainer(config, hardware, folder, callbacks)
@@ -50,6 +46,10 @@ class _Job:
         self.folder = self.trainer.strategy.broadcast(folder)
         self.checkpoints.folder = self.folder / "checkpoints"
         self.ckpt_path = self.trainer.strategy.broadcast(self._checkpoint_to_load(config))
+        self.data = build_data(config, self.ckpt_path)
+        if metric.startswith("val/") and "val" not in self.data.split_names:
+            raise ConfigError(f"metric={metric} needs a validation set. Set data.val_size.")
+        self.model = build_model(config, self.data, self.ckpt_path)
 
     def fit(self) -> Metrics:
         """The scores are those of the best checkpoint on the validation set, or of the last weights without one."""
@@ -85,19 +85,12 @@ class _Job:
             own = [self.checkpoints.last_path] if fitting else [self.checkpoints.best_path, self.checkpoints.last_path]
             wanted = next((path for path in own if path.exists()), None if wanted == "auto" else wanted)
             log.info(f"Loading {wanted}" if wanted else f"There is no checkpoint in {self.checkpoints.folder} yet.")
-        if wanted is None:
-            if not fitting and not config["model"].get("pretrained"):
-                raise ConfigError(f"mode={config['mode']} needs trained weights. Set ckpt_path to a checkpoint.")
-            return None
-        path = user_path(wanted)
-        if not path.is_file():
-            raise ConfigError(f"ckpt_path: there is no file {path}.\nA run keeps its own in checkpoints/last.ckpt.")
-        return path
+        return None if wanted is None else existing_checkpoint("ckpt_path", wanted)
 
 
 def _quieten_logs() -> None:
     """Lightning's advice and advertisements would bury our few lines; its warnings stay."""
     for name in ("lightning.pytorch", "lightning.fabric", *([] if cluster.is_leader() else ["stoker"])):
         logging.getLogger(name).setLevel(logging.WARNING)
-    for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`"):
+    for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`", r"Found \d+ module"):
         warnings.filterwarnings("ignore", message=message)

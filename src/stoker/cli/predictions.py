@@ -12,7 +12,7 @@ HEADER = ("id", "file", "prediction", "predicted_class", "confidence", "label", 
 
 
 def write_predictions(path: Path, batches: list[dict[str, Tensor]], data: StokerDataModule) -> None:
-    """One row for each sample, in the order of the ids."""
+    """One row for each sample, in the order of the ids. Unlabelled samples leave the last two columns empty."""
     columns = (
         torch.cat([batch[key] for batch in batches]).tolist() for key in ("id", "prediction", "confidence", "label")
     )
@@ -20,12 +20,11 @@ def write_predictions(path: Path, batches: list[dict[str, Tensor]], data: Stoker
     rows = (
         (
             sample,
-            data.file_name(sample, data.predict_on),
+            data.file_name(sample, data.predict_split),
             guess,
             names[guess],
             round(confidence, 6),
-            label,
-            names[label],
+            *((label, names[label]) if label >= 0 else (None, None)),
         )
         for sample, guess, confidence, label in sorted(zip(*columns, strict=True))
     )

@@ -3,6 +3,14 @@
 from stoker.datamodules.arrays import ArrayDataModule
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.cifar import CIFARDataModule
+from stoker.datamodules.imagenet import DemoImageNetDataModule, ImageNetDataModule
 from stoker.loading.device_batches import DeviceBatches
 
-__all__ = ["ArrayDataModule", "CIFARDataModule", "DeviceBatches", "StokerDataModule"]
+__all__ = [
+    "ArrayDataModule",
+    "CIFARDataModule",
+    "DemoImageNetDataModule",
+    "DeviceBatches",
+    "ImageNetDataModule",
+    "StokerDataModule",
+]

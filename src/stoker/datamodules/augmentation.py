@@ -27,6 +27,7 @@ def build_pipelines(
     geometry: Transforms | bool,
     normalize: Normalization,
     standard_geometry: Callable[[list[Transform]], list[Transform]],
+    evaluation_geometry: list[Transform],
     traits: Traits,
     dtype: torch.dtype,
     output: Output,
@@ -36,9 +37,13 @@ def build_pipelines(
     if any(isinstance(transform, NoAugmentation) for transform in added):
         added, placing = [], []
     transforms = [*(standard_geometry(added) if placing is None else placing), *added]
+    if not any(getattr(transform, "size", None) for transform in transforms if transform.stage == Stage.GEOMETRY):
+        transforms = [*evaluation_geometry, *transforms]  # photos have to be brought to one size somehow
     normalization = _checked_normalization(normalize, dtype, output)
     train = Pipeline(transforms, normalization, traits, dtype, output)
     for_evaluation = [stand_in for transform in transforms if (stand_in := transform.for_evaluation())]
+    if evaluation_geometry:
+        for_evaluation = [*evaluation_geometry, *(each for each in for_evaluation if each.stage != Stage.GEOMETRY)]
     evaluation = Pipeline(for_evaluation, normalization, traits, dtype, output)
     if train.normalises_itself != evaluation.normalises_itself:
         raise ConfigError(

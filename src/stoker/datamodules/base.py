@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import warnings
+import zlib
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,7 @@ from stoker.datamodules.augmentation import Normalization, Transforms
 from stoker.datamodules.contents import Contents
 from stoker.datamodules.contexts import PlainLoop, TrainerRun
 from stoker.datamodules.splits import checked_size
+from stoker.datamodules.weights import Weights, sample_weights
 from stoker.errors import ConfigError
 from stoker.loading.builder import BatchBuilder
 from stoker.loading.device_batches import DeviceBatches, ShapedStream
@@ -26,6 +28,7 @@ from stoker.loading.sharding import Shard
 from stoker.loading.state import VERSION, check_labels_keep_their_meaning, check_resumable, check_version
 from stoker.loading.streams import BatchStream, Stream
 from stoker.loading.workers import default_workers
+from stoker.sources.base import Source
 from stoker.transforms.base import Traits, Transform
 from stoker.transforms.output import Output
 
@@ -45,6 +48,7 @@ class StokerDataModule(LightningDataModule, Contents):
         global_batch_size: for all ranks together, in place of `batch_size`.
         eval_batch_size: for each device. By default that of training.
         shuffle: whether training has a new order in each epoch.
+        weights: to draw train samples unevenly: `balanced`, a weight by class name, or one for each sample id.
         drop_last: whether training leaves out an epoch's last, short batch. Evaluation never does.
         dtype: float32, float16, bfloat16, or uint8 for the pixels before normalisation.
         output: the images' layout, channels and range: an `Output` or its arguments.
@@ -56,7 +60,7 @@ class StokerDataModule(LightningDataModule, Contents):
         split_seed: for the splits, which depend on nothing else.
         with_ids: whether batches end with the samples' ids (int64 N). Those for prediction always do.
         test_curve: whether validation also runs over the test set.
-        predict_on: the split for prediction: train, val or test.
+        predict_on: the split for prediction. By default the first that exists of unlabelled, test, val and train.
     """
 
     def __init__(
@@ -69,6 +73,7 @@ class StokerDataModule(LightningDataModule, Contents):
         global_batch_size: int | None = None,
         eval_batch_size: int | None = None,
         shuffle: bool = True,
+        weights: Weights = None,
         drop_last: bool = False,
         dtype: str | torch.dtype = "float32",
         output: Output | Mapping[str, Any] | None = None,
@@ -80,7 +85,7 @@ class StokerDataModule(LightningDataModule, Contents):
         split_seed: int = 0,
         with_ids: bool = False,
         test_curve: bool = False,
-        predict_on: str = "test",
+        predict_on: str | None = None,
     ) -> None:
         super().__init__()
         self.batch_size = checks.integer("batch_size", batch_size, 1)
@@ -88,6 +93,9 @@ class StokerDataModule(LightningDataModule, Contents):
         self.eval_batch_size = checks.optional_integer("eval_batch_size", eval_batch_size, 1)
         self.preprocess_on = checks.choice("preprocess_on", preprocess_on, ("auto", "host", "device"))
         self.shuffle = checks.flag("shuffle", shuffle)
+        if weights is not None and not shuffle:
+            raise ConfigError("weights draws samples at random. Set shuffle=true.")
+        self.weights = weights
         self.drop_last = checks.flag("drop_last", drop_last)
         self.num_workers = checks.optional_integer("num_workers", num_workers, 0, 1024)
         self.seed = checks.optional_integer("seed", seed, 0)
@@ -95,7 +103,7 @@ class StokerDataModule(LightningDataModule, Contents):
         self.split_seed = checks.integer("split_seed", split_seed, 0)
         self.with_ids = checks.flag("with_ids", with_ids)
         self.test_curve = checks.flag("test_curve", test_curve)
-        self.predict_on = checks.choice("predict_on", predict_on, ("train", "val", "test"))
+        self.predict_on = checks.choice("predict_on", predict_on, (None, "train", "val", "test", "unlabelled"))
 
         self.dtype = augmentation.checked_dtype(dtype)
         self.output = checks.settings("output", output or {}, Output)
@@ -104,7 +112,14 @@ class StokerDataModule(LightningDataModule, Contents):
             self.device_batches = checks.settings("device_batches", device_batches, DeviceBatches)
             self.output = Output("nhwc", self.output.pad_channel, self.output.bgr, self.output.value_range)
         self._train_pipeline, self._eval_pipeline = augmentation.build_pipelines(
-            aug, geometry, normalize, self._standard_geometry, self._traits, self.dtype, self.output
+            aug,
+            geometry,
+            normalize,
+            self._standard_geometry,
+            self._evaluation_geometry(),
+            self._traits,
+            self.dtype,
+            self.output,
         )
 
         self._latest_loaders: dict[str, Loader] = {}
@@ -115,6 +130,19 @@ class StokerDataModule(LightningDataModule, Contents):
 
     @abstractmethod
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]: ...
+
+    def _evaluation_geometry(self) -> list[Transform]:
+        """Needed where the images differ in size."""
+        return []
+
+    def _evaluation_source(self, name: str) -> Source:
+        return self._split(name).source
+
+    @property
+    def predict_split(self) -> str:
+        return self.predict_on or next(
+            name for name in ("unlabelled", "test", "val", "train") if name in self.split_names
+        )
 
     @property
     def resolution(self) -> tuple[int, int]:
@@ -135,10 +163,13 @@ class StokerDataModule(LightningDataModule, Contents):
         self._settled_seed = None
         self._settle_seed()
         # The test set is read before fitting, so that a fault in it does not wait until the end.
-        for_fit = [name for name in self.split_names if name != "test" or self.tests_after_fit]
-        names = {"validate": ["val"], "test": ["test"], "predict": [self.predict_on]}.get(stage or "fit", for_fit)
-        if stage == "validate" and self.test_curve:
-            names = self._validation_splits()
+        for_fit = [
+            "train",
+            *(name for name in ("arch", "val") if name in self.split_names),
+            *["test"] * self.tests_after_fit,
+        ]
+        by_stage = {"validate": self._validation_splits() or ["val"], "test": ["test"], "predict": [self.predict_split]}
+        names = by_stage.get(stage or "fit", for_fit if stage or "train" in self.split_names else self.split_names)
         sizes = ", ".join(f"{len(self._split(name).ids):,} {name}" for name in names)
         log.info("Samples: %s", sizes)
 
@@ -187,7 +218,7 @@ class StokerDataModule(LightningDataModule, Contents):
 
     def predict_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
         """(images, labels, ids) of the split `predict_on`."""
-        return self._eval_loader(self.predict_on, device, shard, with_ids=True)
+        return self._eval_loader(self.predict_split, device, shard, with_ids=True)
 
     def train_eval_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
         """The train split in order, under the evaluation transforms."""
@@ -250,9 +281,23 @@ class StokerDataModule(LightningDataModule, Contents):
             self._settle_seed()
         pipeline = self._train_pipeline if training else self._eval_pipeline
         axes, shuffle = self._batch_axes(shard.world_size, training=training), training and self.shuffle
+        weights = sample_weights(self.weights, self._split(name), self.class_names) if training else None
         stream = BatchStream(
-            BatchBuilder(source, pipeline, self.num_classes, with_ids=with_ids or self.with_ids),
-            Order(ids=ids, name=name, seed=self._seed, length=length or len(ids), training=training, shuffle=shuffle),
+            BatchBuilder(
+                source if training else self._evaluation_source(name),
+                pipeline,
+                self.num_classes,
+                with_ids=with_ids or self.with_ids,
+            ),
+            Order(
+                ids=ids,
+                name=name,
+                seed=self._seed,
+                length=length or len(ids),
+                training=training,
+                shuffle=shuffle,
+                weights=weights,
+            ),
             batch_size=math.prod(axes),
             drop_last=self.drop_last and training,
             shard=shard,
@@ -262,4 +307,6 @@ class StokerDataModule(LightningDataModule, Contents):
         return ShapedStream(stream, axes) if self.device_batches else stream
 
     def _identity(self) -> dict[str, Any]:
-        return super()._identity() | {"shuffle": self.shuffle}
+        weights = sample_weights(self.weights, self._split("train"), self.class_names)
+        checksum = None if weights is None else f"checksum {zlib.crc32(weights.data):08x}"
+        return super()._identity() | {"shuffle": self.shuffle, "weights": checksum}

@@ -9,6 +9,12 @@ from stoker import checks
 from stoker.datamodules.splits import Split
 from stoker.errors import ConfigError
 
+_REMEDIES = {
+    "train": " Set root to a folder with class folders, or with train/.",
+    "val": " Set val_size to hold one out of the train set.",
+    "test": " Score its val split instead, with mode=validate.",
+}
+
 
 class Contents(ABC):
     """Classes and splits. Each split is read when it is first needed."""
@@ -21,7 +27,7 @@ class Contents(ABC):
     @property
     @abstractmethod
     def split_names(self) -> tuple[str, ...]:
-        """Which of train, arch, val and test it has."""
+        """Which of train, arch, val, test and unlabelled it has."""
 
     @abstractmethod
     def _read_splits(self, name: str) -> dict[str, Split]:
@@ -50,7 +56,7 @@ class Contents(ABC):
 
     def _split(self, name: str) -> Split:
         if name not in self.split_names:
-            remedy = " Set val_size to hold one out of the train set." if name == "val" else ""
+            remedy = _REMEDIES.get(name, "")
             raise ConfigError(f"This DataModule has no {name} split, only {', '.join(self.split_names)}.{remedy}")
         if name not in self._splits:
             self._splits.update(self._read_splits(name))

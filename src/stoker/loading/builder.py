@@ -35,7 +35,7 @@ class BatchBuilder:
     def __getitem__(self, task: Task) -> tuple[Task, tuple[np.ndarray, ...]]:
         """The task with its columns after the byte stage: pixels (N x 3 x H x W), labels, and perhaps ids."""
         pixels = np.empty((len(task.ids), 3, *self.pipeline.read_size), np.uint8)
-        self.source.read(task.ids, lambda windows: self.pipeline.place(windows, task.keys), pixels)
+        self.source.read(task.ids, lambda windows, rows: self.pipeline.place(windows, task.keys[rows]), pixels)
         columns = self.pipeline.augment(pixels, task.keys), self.source.labels[task.ids]
         return task, (*columns, task.ids) if self.with_ids else columns
 

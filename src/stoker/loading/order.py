@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from stoker.kernels.random import derive_keys, shuffle
 
+REPEAT_SHIFT = 32
+
 
 def root_key(*parts: int | str) -> np.uint64:
     """Hash the parts together. Adding them would give seed 1 the orders of seed 0, one epoch later."""
@@ -29,6 +31,7 @@ class Order:
         ids: indices into the source.
         name: keeps this order apart from others under the same seed.
         length: samples in an epoch. Beyond `len(ids)` the order starts another lap, with fresh draws.
+        weights: one for each id, to draw them in proportion and with repeats.
         training: whether the epoch matters. Evaluation is the same every time.
     """
 
@@ -38,15 +41,33 @@ class Order:
     length: int
     training: bool
     shuffle: bool
+    weights: NDArray[np.float64] | None = None
 
     def samples(self, epoch: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         """The epoch's ids and their keys, `length` of each."""
         laps = [self._lap(epoch if self.training else "any", lap) for lap in range(-(-self.length // len(self.ids)))]
-        ids, keys = (np.concatenate(parts)[: self.length] for parts in zip(*laps, strict=True))
-        return ids, keys
+        ids, keys = laps[0] if len(laps) == 1 else map(np.concatenate, zip(*laps, strict=True))
+        return ids[: self.length], keys[: self.length]
 
     def _lap(self, epoch: int | str, lap: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
-        ids = shuffled(self.ids, "order", self.name, self.seed, epoch, lap) if self.shuffle else self.ids
+        ids = counters = self.ids
+        if self.weights is not None:
+            counters = shuffled(self._weighted(self.weights, epoch, lap), "order", self.name, self.seed, epoch, lap)
+            ids = counters & (2**REPEAT_SHIFT - 1)
+        elif self.shuffle:
+            ids = counters = shuffled(ids, "order", self.name, self.seed, epoch, lap)
         keys = np.empty(len(ids), np.uint64)
-        derive_keys(root_key("draws", self.seed, epoch, lap), ids, keys)
+        derive_keys(root_key("draws", self.seed, epoch, lap), counters, keys)
         return ids, keys
+
+    def _weighted(self, weights: NDArray[np.float64], epoch: int | str, lap: int) -> NDArray[np.int64]:
+        """Ids, with the number of each repeat in their high bits so that it gets draws of its own.
+
+        Evenly spaced picks give every sample its expected count to within one, which independent draws would not.
+        """
+        count = len(self.ids)
+        rows = shuffled(np.arange(count), "weights", self.seed, epoch, lap)
+        ends = weights[rows].cumsum()
+        offset = (int(root_key("offset", self.seed, epoch, lap)) % 2**20 + 0.5) / 2**20
+        picks = ends.searchsorted((np.arange(count) + offset) * (ends[-1] / count))
+        return self.ids[rows[picks]] + ((np.arange(count) - picks.searchsorted(picks)) << REPEAT_SHIFT)

@@ -13,6 +13,7 @@ _FIXED = {
     "dataset": ("dataset", "Use the data that it was trained on"),
     "split": ("split", "Use the same split, val_size and split_seed"),
     "shuffle": ("shuffling", "Set shuffle={saved}"),
+    "weights": ("weighting", "Use the same weights"),
     "seed": ("seed", "Set seed={saved}"),
 }
 

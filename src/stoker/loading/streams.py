@@ -85,13 +85,11 @@ class BatchStream:
         return task, self.delivery.transfer.pin(batches) if self.delivery.transfer else batches
 
     def _tasks(self, epoch: int, first_step: int) -> Iterator[Task]:
-        offsets = np.concatenate([[0], np.cumsum(self._sizes)])
-        places = np.repeat(self._starts - offsets[:-1], self._sizes) + np.arange(offsets[-1])
-        ids, keys = (column[places] for column in self.order.samples(epoch))
+        ids, keys = self.order.samples(epoch)
         for step in range(first_step, len(self), self._steps_per_task):
-            stop = min(step + self._steps_per_task, len(self))
-            rows = slice(offsets[step], offsets[stop])
-            yield Task(ids[rows], keys[rows], self._sizes[step:stop].tolist(), epoch + step)
+            starts, sizes = (column[step : step + self._steps_per_task] for column in (self._starts, self._sizes))
+            places = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
+            yield Task(ids[places], keys[places], sizes.tolist(), epoch + step)
 
 
 class PairedStream:

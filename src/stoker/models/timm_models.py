@@ -1,8 +1,9 @@
 """Any classifier from timm."""
 
 import difflib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
 
 import torch
 
@@ -16,6 +17,8 @@ class TimmClassifier(Classifier):
     Args:
         name: as `timm.create_model` takes it.
         image_shape: channels, height and width. Models with a fixed input size are built for it.
+        keep_head: whether a pretrained model keeps its classifier, which must then have `num_classes` outputs.
+        freeze_backbone: whether only the classifier is trained. Norm layers then keep their statistics too.
         arguments: more for `timm.create_model`, such as `drop_rate`.
         training: for `Classifier`.
     """
@@ -26,25 +29,85 @@ class TimmClassifier(Classifier):
         num_classes: int,
         image_shape: Sequence[int] = (3, 224, 224),
         pretrained: bool = False,
+        keep_head: bool = False,
+        freeze_backbone: bool = False,
         arguments: dict[str, Any] | None = None,
         **training: Any,
     ) -> None:
-        options = {"num_classes": num_classes, "pretrained": checks.flag("pretrained", pretrained), **(arguments or {})}
-        super().__init__(_create(str(name), tuple(image_shape), options), **training)
+        options = {"pretrained": checks.flag("pretrained", pretrained), **(arguments or {})}
+        if not (checks.flag("keep_head", keep_head) and pretrained):
+            options["num_classes"] = num_classes
+        network = _create(_timm_name(name), tuple(image_shape), options)
+        if pretrained and not keep_head:
+            network.reset_classifier(num_classes)  # timm keeps a head that happens to have as many classes
+        if network.num_classes != num_classes:
+            raise ConfigError(
+                f"The head of {name} has {network.num_classes} classes, not {num_classes}. Set keep_head=false."
+            )
+        super().__init__(network, **training)
         self.save_hyperparameters()
+        self.freeze_backbone = checks.flag("freeze_backbone", freeze_backbone)
+        if freeze_backbone:
+            network.requires_grad_(False)
+            heads = network.get_classifier()
+            for head in heads if isinstance(heads, tuple) else [heads]:  # distilled models have two
+                head.requires_grad_(True)
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.freeze_backbone:
+            self.network.eval()
+        return self
 
 
-def _create(name: str, image_shape: tuple[int, ...], options: dict[str, Any]) -> torch.nn.Module:
+def pretrained_config(name: str) -> dict[str, Any]:
+    """timm's record of a model's weights: its input size, crop, statistics and number of classes."""
+    import timm
+
+    source, model_name = timm.models.parse_model_name(_timm_name(name))
+    with _explained(name):
+        if source is None:
+            config = timm.get_pretrained_cfg(model_name)
+            return config.to_dict() if config else {}
+        load = (
+            timm.models.load_model_config_from_hf
+            if source == "hf-hub"
+            else timm.models._hub.load_model_config_from_path
+        )
+        return load(model_name)[0]
+
+
+def _timm_name(name: str) -> str:
     import timm  # takes seconds, which runs with other models should not pay
 
-    source, model_name = timm.models.parse_model_name(name)
+    name = str(name).removeprefix("timm/")  # as the models are named on their hub
+    source, model_name = timm.models.parse_model_name(name if ":" in name or "/" not in name else f"hf-hub:{name}")
     if source is None and not timm.is_model(model_name):
         similar = difflib.get_close_matches(model_name, timm.list_models())
         advice = f"Did you mean {' or '.join(similar)}?" if similar else "timm.list_models() lists them."
         raise ConfigError(f"timm has no model named {name!r}. {advice}")
-    if source is None and getattr(timm.get_pretrained_cfg(model_name), "fixed_input_size", False):
+    return model_name if source is None else f"{source}:{model_name}"
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        raise ConfigError(
+            f"timm cannot load {name}: {str(error).splitlines()[0]}\n"
+            "Check its name. For a machine that is offline, run `stoker prepare` with the same options first."
+        ) from error
+
+
+def _create(name: str, image_shape: tuple[int, ...], options: dict[str, Any]) -> Any:
+    import timm
+
+    if pretrained_config(name).get("fixed_input_size"):
         options = {"img_size": image_shape[1:], **options}
-    network = timm.create_model(name, **options)
+    with _explained(name):
+        network = timm.create_model(name, **options)
     try:
         with torch.no_grad():
             network.eval()(torch.zeros(1, *image_shape))
@@ -52,4 +115,4 @@ def _create(name: str, image_shape: tuple[int, ...], options: dict[str, Any]) ->
         raise ConfigError(
             f"{name} cannot take images of {image_shape[1]} x {image_shape[2]} pixels ({error}). Choose another model."
         ) from error
-    return network.train()
+    return network

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from stoker.errors import DataError
-from stoker.storage import cache_folder, create_once
+from stoker.storage import CACHE_REMEDY, cache_folder, create_once
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,7 @@ def unpacked(archive: Path, names: Collection[str]) -> Path:
     status = archive.stat()
     stamp = hashlib.sha256(repr((archive.resolve(), status.st_size, status.st_mtime_ns, sorted(names))).encode())
     folder = cache_folder() / "archives" / f"{archive.name}-{stamp.hexdigest()[:16]}"
-    return create_once(
-        folder, lambda draft: _unpack(archive, names, draft), "Set STOKER_CACHE to a writable folder with free space."
-    )
+    return create_once(folder, lambda draft: _unpack(archive, names, draft), CACHE_REMEDY)
 
 
 def _unpack(archive: Path, names: Collection[str], folder: Path) -> None:

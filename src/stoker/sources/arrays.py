@@ -1,13 +1,14 @@
 """Images of one size, held in memory."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stoker.kernels.crop import copy_windows
-from stoker.sources.base import Source
+from stoker.sources.base import Place, Source
+from stoker.sources.rendering import render, turn_upside_down
 from stoker.windows import Windows
 
 
@@ -24,12 +25,17 @@ class ArraySource(Source):
     def size(self) -> tuple[int, int]:
         return self.images.shape[2], self.images.shape[3]
 
-    def read(self, ids: NDArray[np.int64], place: Callable[[Windows], None], out: NDArray[np.uint8]) -> None:
+    def read(self, ids: NDArray[np.int64], place: Place, out: NDArray[np.uint8]) -> None:
         height, width = self.size
         windows = Windows.whole(np.full(len(ids), height, np.int64), np.full(len(ids), width, np.int64))
-        place(windows)
-        fill = np.array(windows.fill, np.uint8)
-        copy_windows(self.images, ids, windows.top, windows.left, windows.mirrored, fill, out)
+        place(windows, slice(None))
+        if windows.resizing is None:
+            fill = np.array(windows.fill, np.uint8)
+            copy_windows(self.images, ids, windows.top, windows.left, windows.mirrored, fill, out)
+        else:
+            for row, sample in enumerate(ids):
+                render(self.images[sample].transpose(1, 2, 0), windows, row, out[row])
+        turn_upside_down(out, windows)
 
     def file_name(self, sample_id: int) -> str:
         return self._names[sample_id] if self._names else str(sample_id)

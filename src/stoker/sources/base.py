@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from stoker.windows import Windows
 
+# Narrows whole images' windows. The slice says which of the images being read they are.
+Place = Callable[[Windows, slice], None]
+
 
 class Source(ABC):
     """Labelled images, numbered from 0. It is picklable, and several threads read from it at once."""
@@ -18,8 +21,8 @@ class Source(ABC):
         return len(self.labels)
 
     @abstractmethod
-    def read(self, ids: NDArray[np.int64], place: Callable[[Windows], None], out: NDArray[np.uint8]) -> None:
-        """Fill `out` (N x 3 x H x W, RGB) with a window of each image. `place` narrows the whole images' windows."""
+    def read(self, ids: NDArray[np.int64], place: Place, out: NDArray[np.uint8]) -> None:
+        """Fill `out` (N x 3 x H x W, RGB) with a window of each image."""
 
     @abstractmethod
     def file_name(self, sample_id: int) -> str:

@@ -1,4 +1,4 @@
-"""Generated images of ten shapes, stored in CIFAR-10's binary format, for trying things out with no download."""
+"""Generated images of ten shapes, in CIFAR-10's binary format or as JPEGs, for trying things out with no download."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from stoker.sources.cifar import CIFAR10
 from stoker.storage import create_once
 
 IMAGES_PER_FILE = 800
+PHOTOS_PER_CLASS = {"train": 150, "val": 20}
+REMEDY = "Set root, or STOKER_CACHE, to a writable folder."
 FOLDER = "stoker-demo-1"  # a change to the images needs a new number
 
 # Which points belong to a shape that spans -1 to 1. None turns into another when mirrored.
@@ -38,7 +41,22 @@ DEMO = replace(
 
 
 def write_demo(root: Path) -> None:
-    create_once(root / FOLDER, _write_files, "Set root, or STOKER_CACHE, to a writable folder.")
+    create_once(root / FOLDER, _write_files, REMEDY)
+
+
+def write_demo_photos(root: Path) -> Path:
+    """Returns the folder with train/ and val/."""
+    return create_once(root / f"{FOLDER}-photos", _write_photos, REMEDY)
+
+
+def _write_photos(folder: Path) -> None:
+    generator = np.random.RandomState(0)
+    for split, count in PHOTOS_PER_CLASS.items():
+        for label, name in enumerate(SHAPES):
+            (folder / split / name).mkdir(parents=True)
+            for number, image in enumerate(_draw(np.full(count, label), 64, generator)):
+                photo = Image.fromarray(image.transpose(1, 2, 0)).resize(generator.randint(96, 128, 2).tolist())
+                photo.save(folder / split / name / f"{number:03}.jpg")
 
 
 def _write_files(folder: Path) -> None:
@@ -47,19 +65,19 @@ def _write_files(folder: Path) -> None:
     generator = np.random.RandomState(0)  # the one generator whose stream NumPy has frozen
     for name in (*DEMO.binary.train, DEMO.binary.test):
         labels = generator.permutation(IMAGES_PER_FILE) % len(SHAPES)
-        rows = _draw(labels, generator).reshape(len(labels), -1)
+        rows = _draw(labels, 32, generator).reshape(len(labels), -1)
         np.column_stack([labels.astype(np.uint8), rows]).tofile(folder / name)
 
 
-def _draw(labels: NDArray[np.int64], generator: np.random.RandomState) -> NDArray[np.uint8]:
-    """N x 3 x 32 x 32: each label's shape at a random place and size, in random colours, with noise."""
+def _draw(labels: NDArray[np.int64], side: int, generator: np.random.RandomState) -> NDArray[np.uint8]:
+    """N x 3 x side x side: each label's shape at a random place and size, in random colours, with noise."""
     count = len(labels)
     centre_y, centre_x = generator.uniform(12, 20, (2, count, 1, 1))
     radius = generator.uniform(7, 12, (count, 1, 1))
-    rows, columns = np.mgrid[:32, :32]
+    rows, columns = np.mgrid[:side, :side] * (32 / side)
     x, y = (columns - centre_x) / radius, (rows - centre_y) / radius
     inside = np.choose(labels[:, None, None], [shape(x, y) for shape in SHAPES.values()])
     background = generator.uniform(0, 255, (count, 3, 1, 1))
     ink = (background + generator.uniform(64, 192, background.shape)) % 255
-    images = np.where(inside[:, None], ink, background) + generator.normal(0, 16, (count, 3, 32, 32))
+    images = np.where(inside[:, None], ink, background) + generator.normal(0, 16, (count, 3, side, side))
     return images.clip(0, 255).astype(np.uint8)

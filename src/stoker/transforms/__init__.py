@@ -4,16 +4,18 @@ from stoker.transforms.base import FloatTransform, NoAugmentation, PixelTransfor
 from stoker.transforms.draws import Draws
 from stoker.transforms.erasing import Cutout, RandomErasing
 from stoker.transforms.floats import beside
-from stoker.transforms.geometry import RandomCrop, RandomHorizontalFlip
+from stoker.transforms.geometry import CenterCrop, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
 from stoker.transforms.jitter import ColorJitter
 from stoker.transforms.mixing import CutMix, Mixup
 from stoker.transforms.normalize import Dequantize, Normalize, Standardize
 from stoker.transforms.output import Output
 from stoker.transforms.per_sample import PerSample
 from stoker.transforms.policy_transforms import AutoAugment, RandAugment, TrivialAugment
+from stoker.transforms.resizing import RandomResizedCrop, Resize
 
 __all__ = [
     "AutoAugment",
+    "CenterCrop",
     "ColorJitter",
     "CutMix",
     "Cutout",
@@ -30,6 +32,9 @@ __all__ = [
     "RandomCrop",
     "RandomErasing",
     "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
     "Standardize",
     "Transform",
     "TrivialAugment",

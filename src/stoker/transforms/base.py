@@ -65,6 +65,7 @@ class GeometryTransform(Transform, ABC):
     """Chooses which part of each image is read. It sees no pixels."""
 
     stage = Stage.GEOMETRY
+    resizes: ClassVar[bool] = False
     crops: ClassVar[bool] = False
 
     @abstractmethod

@@ -10,8 +10,6 @@ from stoker.transforms.base import GeometryTransform
 from stoker.transforms.draws import Draws
 from stoker.windows import Windows
 
-MAX_SIDE = 16_384
-
 
 class RandomCrop(GeometryTransform):
     """Pad every side, then cut a window at a uniformly drawn place.
@@ -27,12 +25,8 @@ class RandomCrop(GeometryTransform):
     def __init__(
         self, size: int | Sequence[int] | None = None, padding: int = 0, fill: int | Sequence[int] = 0
     ) -> None:
-        self.size = None
-        if size is not None:
-            sides = checks.several("RandomCrop size", size, 2)
-            height, width = (checks.integer("RandomCrop size", side, 1, MAX_SIDE) for side in sides)
-            self.size = height, width
-        self.padding = checks.integer("RandomCrop padding", padding, 0, MAX_SIDE)
+        self.size = None if size is None else checks.image_size("RandomCrop size", size)
+        self.padding = checks.integer("RandomCrop padding", padding, 0, checks.MAX_SIDE)
         self.fill = checks.colour("RandomCrop fill", fill)
 
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
@@ -60,3 +54,30 @@ class RandomHorizontalFlip(GeometryTransform):
 
     def place(self, windows: Windows, draws: Draws) -> None:
         windows.mirrored ^= draws.chance(self.p)
+
+
+class RandomVerticalFlip(GeometryTransform):
+    """Turn each image upside down with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = checks.number("RandomVerticalFlip p", p, 0, 1)
+
+    def place(self, windows: Windows, draws: Draws) -> None:
+        windows.upside_down = draws.chance(self.p) ^ (False if windows.upside_down is None else windows.upside_down)
+
+
+class CenterCrop(GeometryTransform):
+    """Cut a window of `size` (a side, or a height and width) out of the middle. Any overhang is black."""
+
+    crops = True
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = checks.image_size("CenterCrop size", size)
+
+    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        return self.size
+
+    def place(self, windows: Windows, draws: Draws) -> None:
+        windows.top += np.rint((windows.height - self.size[0]) / 2).astype(np.int64)  # halves to even, as torchvision
+        windows.left += np.rint((windows.width - self.size[1]) / 2).astype(np.int64)
+        windows.height, windows.width = (np.full_like(windows.top, side) for side in self.size)

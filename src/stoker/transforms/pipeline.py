@@ -106,10 +106,13 @@ class Pipeline:
         if self.normalises_itself and transform.stage < Stage.NORMALIZE:
             raise ConfigError(f"{transform!r} needs bytes, but follows a PerSample that gives floats. Reorder them.")
         for earlier, _ in self._streams:
-            if getattr(earlier, "crops", False) and getattr(transform, "crops", False):
+            placed = getattr(earlier, "crops", False) or getattr(earlier, "resizes", False)
+            if (placed and getattr(transform, "resizes", False)) or all(
+                getattr(each, "crops", False) for each in (earlier, transform)
+            ):
                 raise ConfigError(
-                    f"There can be one crop only, not {earlier!r} and {transform!r}. To replace the standard crop, "
-                    "set geometry."
+                    f"There can be one resize and then one crop only, not {earlier!r} and {transform!r}. To replace "
+                    "the standard ones, set geometry."
                 )
             if earlier.stage == transform.stage == Stage.DEQUANTIZE:
                 raise ConfigError("Images can be dequantised only once. Remove one Dequantize.")

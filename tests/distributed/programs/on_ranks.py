@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from strangers import Stranger
 from support import quiet_trainer
 
-from stoker import CIFARDataModule, StokerError
+from stoker import CIFARDataModule, ImageNetDataModule, StokerError
 from stoker.transforms import Cutout
 
 root, folder = map(Path, sys.argv[1:])
@@ -66,6 +66,11 @@ loader = data(seed=None).train_dataloader()
 seen["plain"] = ids(loader) + ids(loader)
 seen["arch"] = ids(data(split="search", val_size=None).arch_dataloader())
 seen["unsharded"] = ids(data().test_dataloader(shard=False))
+
+photos = {"on_bad_image": "skip", "weights": "balanced", "subset_fraction": 0.8, "with_ids": True, "seed": 0}
+model = Stranger()
+trainer().fit(model, ImageNetDataModule(folder / "photos", 32, global_batch_size=6, **photos))
+seen["photos"] = model.trained
 
 fabric = Fabric(accelerator="cpu", strategy="ddp", devices=ranks)
 fabric.launch()

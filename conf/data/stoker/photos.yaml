@@ -1,0 +1,25 @@
+defaults:
+  - common
+  - _self_
+
+drop_last: true
+# These four follow a pretrained model, or else are 224, bilinear, 0.875 and true.
+image_size: null
+interpolation: null
+scale: null
+keep_aspect_ratio: null
+eval_crop: center
+eval_hflip: false
+eval_vflip: false
+crop_area: [0.08, 1.0]
+data_config: null
+classes: null
+val_labels: null
+unlabelled: null
+subset_classes: null
+subset_fraction: 1.0
+exif_orientation: true
+on_bad_image: error
+max_bad_images: 100
+max_pixels: 250000000
+eval_cache_gb: null

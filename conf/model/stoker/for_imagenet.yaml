@@ -1,0 +1,5 @@
+defaults:
+  - /model/timm@_here_
+  - _self_
+
+name: resnet50

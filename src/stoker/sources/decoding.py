@@ -1,0 +1,115 @@
+"""From the bytes of an image file, whatever its name says, to upright RGB."""
+
+import io
+import struct
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from stoker.sources import jpeg
+
+# Pillow knows more, some of which, such as EPS, it opens by running other programs.
+FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+ORIENTATION_TAG = 0x0112
+
+
+class BadImageError(Exception):
+    """Says what is wrong with a file, but not which file it is."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """Whether to apply EXIF orientation, and the most pixels that an image may have."""
+
+    exif_orientation: bool
+    max_pixels: int
+
+    def check_size(self, height: int, width: int) -> None:
+        if height * width > self.max_pixels:
+            raise BadImageError(f"it has {width:,} x {height:,} pixels, more than max_pixels={self.max_pixels:,}")
+
+
+class OpenImage:
+    """An image whose upright `size` is known. A plain JPEG is still encoded; anything else Pillow has decoded."""
+
+    def __init__(self, contents: bytearray, decoding: Decoding) -> None:
+        self._contents, self._decoding = contents, decoding
+        self._header = jpeg.read_header(contents)
+        if self._header:
+            height, width, _, exif = self._header
+            decoding.check_size(height, width)
+            self.bytes_held = len(contents)
+        else:
+            self._pixels, exif = _decode_with_pillow(contents, decoding)
+            height, width, _ = self._pixels.shape
+            self.bytes_held = self._pixels.size
+        self._orientation = _orientation(exif) if exif and decoding.exif_orientation else 1
+        self.size = (width, height) if self._orientation >= 5 else (height, width)
+
+    def pixels(self, rows: int) -> NDArray[np.uint8]:
+        """An H x W x 3 view, of which only the first `rows` rows are sure to be set."""
+        if self._header is None:
+            return _upright(self._pixels, self._orientation)
+        try:
+            stored = jpeg.decode_top(self._contents, self._header, rows if self._orientation == 1 else max(self.size))
+        except ValueError:  # Pillow reads more kinds of subsampling, and otherwise names the fault
+            stored, _ = _decode_with_pillow(self._contents, self._decoding)
+        return _upright(stored, self._orientation)
+
+
+def _decode_with_pillow(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.uint8], bytes]:
+    if not contents:
+        raise BadImageError("the file is empty")
+    try:
+        with Image.open(io.BytesIO(contents), formats=_known_formats()) as image:
+            decoding.check_size(image.height, image.width)
+            image.load()
+            return _rgb(image), image.info.get("exif", b"")
+    except Image.UnidentifiedImageError as error:
+        raise BadImageError(f"it is damaged, or in none of the formats {', '.join(FORMATS)}") from error
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
+        raise BadImageError(str(error)) from error
+
+
+@cache
+def _known_formats() -> list[str]:
+    Image.init()
+    return [name for name in FORMATS if name in Image.OPEN]  # a build may lack WebP or AVIF
+
+
+def _rgb(image: Image.Image) -> NDArray[np.uint8]:
+    """Alpha is dropped, as by torchvision's loader."""
+    if image.mode.startswith(("I", "F")):  # `convert` would clip these to white
+        levels = np.asarray(image)
+        if image.mode == "F" or levels.min() < 0 or levels.max() > 0xFFFF:
+            raise ValueError("its 32-bit values have no known range; save it with 8 or 16 bits")
+        return (levels >> 8).astype(np.uint8)[:, :, None].repeat(3, 2)
+    image.info.pop("transparency", None)  # about which `convert` would warn
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _orientation(exif: bytes) -> int:
+    """1 to 8; 1 if the tag is missing or damaged. Pillow's parser would warn about each damaged file."""
+    tiff = exif.removeprefix(b"Exif\0\0")
+    order = "<" if tiff[:2] == b"II" else ">"
+    try:
+        (first,) = struct.unpack_from(f"{order}I", tiff, 4)
+        (count,) = struct.unpack_from(f"{order}H", tiff, first)
+        for at in range(first + 2, first + 2 + 12 * count, 12):
+            tag, kind = struct.unpack_from(f"{order}HH", tiff, at)
+            if tag == ORIENTATION_TAG:
+                (value,) = struct.unpack_from(order + ("H" if kind == 3 else "I"), tiff, at + 8)
+                return value if 1 <= value <= 8 else 1
+    except struct.error:
+        pass
+    return 1
+
+
+def _upright(stored: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:
+    if orientation == 1:
+        return stored
+    view = stored.swapaxes(0, 1) if orientation >= 5 else stored
+    return view[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

@@ -1,0 +1,62 @@
+"""The fast path for plain JPEGs: read the header, then decode no further down than a window needs."""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+BASELINE, EXTENDED, PROGRESSIVE, APP1, START_OF_SCAN = 0xC0, 0xC1, 0xC2, 0xE1, 0xDA
+END_OF_IMAGE = b"\xff\xd9"
+CHROMA_REACH = 4  # rows; colour is interpolated from the row below, at up to a quarter of the resolution
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    height_at: int | None  # its offset in the file, if one scan holds the image from top to bottom
+    exif: bytes
+
+
+def read_header(contents: bytes | bytearray) -> Header | None:
+    """None unless the file is a whole, 8-bit JPEG in grey or in three colours."""
+    if contents[:2] != b"\xff\xd8":
+        return None
+    at, frame_at, frame_kind, exif = 2, 0, 0, b""
+    try:
+        while True:
+            prefix, marker, length = struct.unpack_from(">BBH", contents, at)
+            if prefix != 0xFF or marker == START_OF_SCAN:
+                break
+            if marker in (BASELINE, EXTENDED, PROGRESSIVE):
+                frame_at, frame_kind = at + 4, marker
+            elif marker == APP1 and not exif and contents[at + 4 : at + 10] == b"Exif\0\0":
+                exif = bytes(contents[at + 4 : at + 2 + length])
+            at += 2 + length
+        bits, height, width, components = struct.unpack_from(">BHHB", contents, frame_at)
+        one_scan = frame_kind != PROGRESSIVE and contents[at + 4] == components
+    except (struct.error, IndexError):
+        return None
+    plain = prefix == 0xFF and frame_at and bits == 8 and components in (1, 3) and height and width
+    # The decoder would fill a cut-off file with grey.
+    if not plain or contents.rfind(END_OF_IMAGE, at) < 0:
+        return None
+    return Header(height, width, frame_at + 1 if one_scan else None, exif)
+
+
+def decode_top(contents: bytearray, header: Header, rows: int) -> NDArray[np.uint8]:
+    """H x W x 3, of which only the first `rows` rows are sure to be set. It raises ValueError if it cannot decode."""
+    pixels = np.empty((header.height, header.width, 3), np.uint8)
+    try:
+        # Told that the image ends sooner, the decoder skips the rest, which spares a sixth of its work on random crops.
+        _set_height(contents, header, min(max(rows, 1) + CHROMA_REACH, header.height))
+        simplejpeg.decode_jpeg(contents, buffer=pixels.reshape(-1), strict=False)  # or it would refuse the bytes left
+    finally:
+        _set_height(contents, header, header.height)
+    return pixels
+
+
+def _set_height(contents: bytearray, header: Header, height: int) -> None:
+    if header.height_at is not None:
+        struct.pack_into(">H", contents, header.height_at, height)

@@ -1,5 +1,6 @@
 """Write `last.ckpt` and `best.ckpt`, only at moments from which resuming is exact."""
 
+import math
 import shutil
 import signal
 import sys
@@ -87,7 +88,7 @@ class Checkpoints(Checkpoint):
         if trainer.state.fn != "fit" or trainer.sanity_checking or self.monitor not in trainer.callback_metrics:
             return
         score = trainer.strategy.broadcast(float(trainer.callback_metrics[self.monitor]))
-        if self.best_score is None or self._sign * score > self._sign * self.best_score:
+        if self._sign * score > (-math.inf if self.best_score is None else self._sign * self.best_score):  # never NaN
             self.best_score, self._best_is_unsaved = score, True
             if not trainer.is_last_batch:
                 self._save_best(trainer)

@@ -89,8 +89,9 @@ class _Job:
 
 
 def _quieten_logs() -> None:
-    """Lightning's advice and advertisements would bury our few lines; its warnings stay."""
-    for name in ("lightning.pytorch", "lightning.fabric", *([] if cluster.is_leader() else ["stoker"])):
+    """Other libraries' advice, and other ranks' repeats, would bury our few lines. Libraries' warnings stay."""
+    for name in ("lightning.pytorch", "lightning.fabric", "timm", "httpx", "httpx2"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("stoker").setLevel(logging.NOTSET if cluster.is_leader() else logging.ERROR)
     for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`", r"Found \d+ module"):
         warnings.filterwarnings("ignore", message=message)

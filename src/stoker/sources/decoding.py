@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from stoker.sources import jpeg
+from stoker.sources import jpeg, png
 
 # Pillow knows more, some of which, such as EPS, it opens by running other programs.
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
@@ -33,7 +33,7 @@ class Decoding:
 
 
 class OpenImage:
-    """An image whose upright `size` is known. A plain JPEG is still encoded; anything else Pillow has decoded."""
+    """An image whose upright `size` is known. A plain JPEG is still encoded; anything else is decoded."""
 
     def __init__(self, contents: bytearray, decoding: Decoding) -> None:
         self._contents, self._decoding = contents, decoding
@@ -43,7 +43,7 @@ class OpenImage:
             decoding.check_size(height, width)
             self.bytes_held = len(contents)
         else:
-            self._pixels, exif = _decode_with_pillow(contents, decoding)
+            self._pixels, exif = _decode_whole(contents, decoding)
             height, width, _ = self._pixels.shape
             self.bytes_held = self._pixels.size
         self._orientation = _orientation(exif) if exif and decoding.exif_orientation else 1
@@ -58,6 +58,15 @@ class OpenImage:
         except ValueError:  # Pillow reads more kinds of subsampling, and otherwise names the fault
             stored, _ = _decode_with_pillow(self._contents, self._decoding)
         return _upright(stored, self._orientation)
+
+
+def _decode_whole(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.uint8], bytes]:
+    """The stored pixels, and the EXIF block."""
+    if size := png.plain_size(contents):
+        decoding.check_size(*size)
+        if (pixels := png.decode(contents)) is not None:
+            return pixels, b""
+    return _decode_with_pillow(contents, decoding)
 
 
 def _decode_with_pillow(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.uint8], bytes]:

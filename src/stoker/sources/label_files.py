@@ -73,12 +73,14 @@ def _labels_by_key(path: Path, lines: list[str], keys: set[str]) -> dict[str, st
         spellings = (_base_name(row[column]), _key(row[column])) if len(row) > max(column, 1) else ()
         return next((key for key in spellings if key in keys), None)
 
-    tables = [_rows(lines, separator) for separator in (",", "\t", ";", " ")]
-    rows, column = max(
-        product(tables, (0, 1)), key=lambda way: sum(key_in(row, way[1]) is not None for _, row in way[0])
-    )
+    def matches(separator: str, column: int, sample: list[str]) -> int:
+        return sum(key_in(row, column) is not None for _, row in _rows(sample, separator))
+
+    ways = list(product((",", "\t", ";", " "), (0, 1)))
+    sample = lines[:100] if any(matches(*way, lines[:100]) for way in ways) else lines
+    separator, column = max(ways, key=lambda way: matches(*way, sample))
     labels: dict[str, str] = {}
-    for number, row in rows:
+    for number, row in _rows(lines, separator):
         if key := key_in(row, column):
             label = row[column + 1] if len(row) > column + 1 else row[0]
             label = synset[0] if (synset := SYNSET.match(label)) else label  # Kaggle's goes on with boxes

@@ -1,5 +1,6 @@
 # @package _global_
-# Fit a pretrained model with a new head to the class folders in data.root. model.freeze_backbone=true trains the head alone.
+# Fit a pretrained model with a new head to the class folders in data.root.
+# model.freeze_backbone=true trains the head alone.
 defaults:
   - override /data: imagenet
   - override /model: timm
@@ -7,6 +8,7 @@ defaults:
 data:
   batch_size: 32
   drop_last: false
+  val_size: auto
   crop_area: [0.5, 1.0]
 model:
   name: resnet18.a1_in1k

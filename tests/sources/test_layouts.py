@@ -101,6 +101,7 @@ def test_kaggle(plain, flat, tmp_path, inner):
         ("My labels\n\nfile;class\n", '"{name}"; {synset}\n\n'),
         ("", "{name}\t{synset}\t0\t0\t9\t9\n"),
         (",file,label\n", "7,{name},{label}\n"),
+        ("file,width,split,class\n", "{name},1,val,{synset}\n"),
         ("label,file\n", "{synset},{name}\n"),
     ],
 )
@@ -119,6 +120,7 @@ def test_label_files_as_people_save_them(plain, flat, head, line):
         ("".join(f"{name} 3\n" for name in VAL), "has label 3"),
         ("".join(f"{name} dog\n" for name in VAL), "class 'dog'"),
         ("ILSVRC2012_val_00000001 0\nILSVRC2012_val_00000001 1", "line 2.*two classes"),
+        ("".join(f"{name},0,1,0\n" for name in VAL), "no one column"),
         ("1\n2\n3\n1", "names none of the images"),
         ("x".encode("utf-16"), "save it as UTF-8"),
     ],
@@ -161,6 +163,15 @@ def test_one_folder_of_classes_even_if_one_is_called_train(tmp_path):
     data = load(write_photos(tmp_path, {"bus": 5, "train": 5}), val_size=0.2)
     assert (data.class_names, data.split_sizes) == (["bus", "train"], {"train": 8, "val": 2})
     assert joined(data.val_dataloader())[1].tolist() == [0, 1]
+
+
+def test_val_size_beside_a_val_folder(plain):
+    assert load(plain, val_size=3).split_sizes == {"train": 6, "val": 3, "test": 4}
+    assert load(plain, val_size="auto").split_sizes == {"train": 9, "val": 4}
+    assert load(plain / "train", val_size="auto").split_sizes == {"train": 8, "val": 1}
+    write_photos(plain / "test", {SYNSETS[0]: 1})
+    with pytest.raises(StokerError, match="Leave val_size unset"):
+        load(plain, val_size=3)
 
 
 def test_a_labelled_test_split_and_an_unlabelled_folder(plain, tmp_path):

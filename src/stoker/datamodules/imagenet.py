@@ -30,6 +30,8 @@ from stoker.transforms.base import Transform
 
 log = logging.getLogger(__name__)
 
+AUTO_VAL_SIZE = 0.1
+
 PathLike = str | os.PathLike[str]
 
 
@@ -50,6 +52,8 @@ class ImageNetDataModule(StokerDataModule):
         max_bad_images: the most that a split may lose so.
         max_pixels: a larger image is a bad one, and is not decoded.
         eval_cache_gb: memory for evaluation pixels, on the whole node. By default half of what is free, at most 8.
+        val_size: held out of the train set; a validation split on disk then serves as the test. `auto` holds out a
+            tenth only if there is none.
         options: those of `StokerDataModule`. `drop_last` is on.
     """
 
@@ -76,6 +80,7 @@ class ImageNetDataModule(StokerDataModule):
         max_bad_images: int = 100,
         max_pixels: int = 250_000_000,
         eval_cache_gb: float | None = None,
+        val_size: int | float | str | None = None,
         drop_last: bool = True,
         **options: Any,
     ) -> None:
@@ -107,7 +112,9 @@ class ImageNetDataModule(StokerDataModule):
             data_config,
         )
         self._traits = self._images.traits
-        super().__init__(drop_last=drop_last, **options)
+        self._auto_val_size = val_size == "auto"
+        held_out: Any = None if self._auto_val_size else val_size
+        super().__init__(val_size=held_out, drop_last=drop_last, **options)
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -119,13 +126,7 @@ class ImageNetDataModule(StokerDataModule):
 
     @property
     def split_names(self) -> tuple[str, ...]:
-        found = self._folders.paths
-        if self.val_size and "val" in found:
-            raise ConfigError(
-                f"val_size holds a validation set out of the train set, but there is one: {found['val']}."
-            )
-        held_out = {"val"} if self.val_size and "train" in found else set()
-        return tuple(name for name in ("train", "val", "test", "unlabelled") if name in {*found, *held_out})
+        return tuple(name for name in ("train", "val", "test", "unlabelled") if name in self._origins)
 
     def prepare_data(self) -> None:
         """List the labelled splits, and check their images if bad ones are to be skipped."""
@@ -172,6 +173,20 @@ class ImageNetDataModule(StokerDataModule):
                 f"Cannot list {error.filename}: {error.strerror}.\nCheck root and its permissions."
             ) from error
 
+    @property
+    def _held_out(self) -> int | float:
+        return (0 if "val" in self._folders.paths else AUTO_VAL_SIZE) if self._auto_val_size else self.val_size
+
+    @cached_property
+    def _origins(self) -> dict[str, str]:
+        """For each split, the one on disk that it is read from."""
+        origins = {name: name for name in self._folders.paths}
+        if self._held_out and "train" in origins:
+            if {"val", "test"} <= set(origins):
+                raise ConfigError(f"{self.root} has a validation and a test split already. Leave val_size unset.")
+            origins |= {"test": "val", "val": "train"} if "val" in origins else {"val": "train"}
+        return origins
+
     @cached_property
     def _found_classes(self) -> list[str]:
         folders = self._folders
@@ -195,13 +210,13 @@ class ImageNetDataModule(StokerDataModule):
         return imagenet1k() if found and "train" not in self._folders.paths and are_imagenet1k(found) else found
 
     def _read_splits(self, name: str) -> dict[str, Split]:
-        if name == "train" or name not in self._folders.paths:
-            splits = self._read("train").with_validation(self.val_size, self.split_seed)
+        if self._origins[name] == "train":
+            splits = self._read("train").with_validation(self._held_out, self.split_seed)
             if self.subset_fraction < 1:
                 count = max(1, math.ceil(self.subset_fraction * len(splits["train"].ids) - 1e-9))
                 _, splits["train"] = splits["train"].hold_out(count, self.split_seed + 1)
             return splits
-        return {name: self._read(name)}
+        return {name: self._read(self._origins[name])}
 
     def _read(self, name: str) -> Split:
         listing = self._folders.listing(name)

@@ -31,14 +31,7 @@ class ClassFolders:
         self._listings: dict[Path, Listing] = {}
         if self.paths.get("train") == root and not self._top_folders("train"):
             self.paths = {"val" if val_labels else "unlabelled": root}
-        known = {
-            name
-            for split in ("train", "val")
-            if split in self.paths and "test" in self.paths
-            for name in self._top_folders(split)
-        }
-        # Test images with no labels come flat, or in a folder such as test/images.
-        if "test" in self.paths and not (known or set(self._top_folders("test"))) & set(self._top_folders("test")):
+        if "test" in self.paths and not self._test_is_labelled():
             self.paths["unlabelled"] = self.paths.pop("test")
         if unlabelled is not None:
             self.paths["unlabelled"] = unlabelled
@@ -87,6 +80,11 @@ class ClassFolders:
         names = sorted(filled - {""})
         place = {name: number for number, name in enumerate(names)}
         return names, np.repeat([place.get(top, -1) for top in tops], listing.group_sizes)
+
+    def _test_is_labelled(self) -> bool:
+        """Test images with no labels come flat, or in a folder such as test/images."""
+        known = {name for split in ("train", "val") if split in self.paths for name in self._top_folders(split)}
+        return any(name in known or not known for name in self._top_folders("test"))
 
     def _top_folders(self, split: str) -> list[str]:
         path = self.paths[split]

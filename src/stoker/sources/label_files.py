@@ -35,7 +35,7 @@ def read_label_file(path: Path, files: Sequence[str], known: Sequence[str]) -> l
         )
     if path.name == DEVKIT_LABELS:
         return _in_ilsvrc_order(path, _devkit_synsets(path, lines), keys)
-    labels = _labels_by_key(path, lines, set(keys))
+    labels = _labels_by_key(path, lines, set(keys), set(known))
     if not labels:
         names = [line for line in lines if line]
         if not set(names) <= set(known) and not all(map(SYNSET.fullmatch, names)):
@@ -66,7 +66,7 @@ def _base_name(file: str) -> str:
     return normalised(file.replace("\\", "/").rpartition("/")[2])
 
 
-def _labels_by_key(path: Path, lines: list[str], keys: set[str]) -> dict[str, str]:
+def _labels_by_key(path: Path, lines: list[str], keys: set[str], known: set[str]) -> dict[str, str]:
     """By the separator and column that name the most images. Other lines, such as headers, are passed over."""
 
     def key_in(row: list[str], column: int) -> str | None:
@@ -79,14 +79,31 @@ def _labels_by_key(path: Path, lines: list[str], keys: set[str]) -> dict[str, st
     ways = list(product((",", "\t", ";", " "), (0, 1)))
     sample = lines[:100] if any(matches(*way, lines[:100]) for way in ways) else lines
     separator, column = max(ways, key=lambda way: matches(*way, sample))
+    named = [(number, key, row) for number, row in _rows(lines, separator) if (key := key_in(row, column))]
     labels: dict[str, str] = {}
-    for number, row in _rows(lines, separator):
-        if key := key_in(row, column):
-            label = row[column + 1] if len(row) > column + 1 else row[0]
-            label = synset[0] if (synset := SYNSET.match(label)) else label  # Kaggle's goes on with boxes
-            if not label or labels.setdefault(key, label) != label:
-                raise DataError(f"{path}, line {number}: {key} has {'two classes' if label else 'no class'}.\n{FORMAT}")
+    label_column = _label_column(path, [row for _, _, row in named], column, known) if named else 0
+    for number, key, row in named:
+        label = _class_in(row, label_column)
+        if not label or labels.setdefault(key, label) != label:
+            raise DataError(f"{path}, line {number}: {key} has {'two classes' if label else 'no class'}.\n{FORMAT}")
     return labels
+
+
+def _label_column(path: Path, rows: list[list[str]], name_column: int, known: set[str]) -> int:
+    """The column with the classes' names. Numbers count only if no other column could be meant."""
+    others = [column for column in range(len(rows[0])) if column != name_column and _class_in(rows[0], column)]
+    words = [column for column in others if not _class_in(rows[0], column).lstrip("-").replace(".", "").isdecimal()]
+    naming = [column for column in words if _class_in(rows[0], column) in known]
+    following = [column for column in others if column > name_column]  # a row number may come before the name
+    for candidates in (naming, words, following, others):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise DataError(f"{path} has no one column that must be the class, in a row such as {rows[0]}.\n{FORMAT}")
+
+
+def _class_in(row: list[str], column: int) -> str:
+    cell = row[column] if column < len(row) else ""
+    return synset[0] if (synset := SYNSET.match(cell)) else cell  # Kaggle's goes on with boxes
 
 
 def _rows(lines: list[str], separator: str) -> Rows:

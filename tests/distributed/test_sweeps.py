@@ -103,7 +103,7 @@ def test_optuna_optimises_the_metric_and_survives_a_failed_job(stoker, tmp_path,
         "hydra.sweeper.n_trials=8",
         "hydra.sweeper.n_jobs=1",
     )
-    options = ("data.val_size=40", f"metric={metric}", "model.lr=choice(0.01,-1,0.3,3)", "hydra.sweep.dir=sweep")
+    options = ("data.val_size=40", f"metric={metric}", "model.lr=interval(-0.5,1)", "hydra.sweep.dir=sweep")
     with pytest.raises(SystemExit, match=r"[1-7] of 8 jobs failed"):
         stoker("train", "-m", *TINY, *sweeper, *options)
     rows = [row for row in table(tmp_path / "sweep/summary.csv") if row["status"] == "done"]

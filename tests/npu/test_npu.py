@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from torch.utils import backend_registration
 from support import TRAIN, assert_same_weights, metrics_of, run_together
 
 HERE = Path(__file__).parent
@@ -15,6 +16,9 @@ RUN += ("+trainer.callbacks.signal._target_=strangers.Signal",)
 
 @pytest.fixture
 def simulated(stoker, tmp_path):
+    if not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"):
+        pytest.skip("this torch cannot register a device from Python")
+
     def run(*arguments, **variables):
         path = os.pathsep.join([str(HERE / "simulator"), os.environ["PYTHONPATH"]])
         variables |= {"PYTHONPATH": path, "NPU_TRACE": tmp_path / "trace"}

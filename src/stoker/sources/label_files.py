@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 
 from stoker.errors import DataError
@@ -73,12 +72,12 @@ def _labels_by_key(path: Path, lines: list[str], keys: set[str], known: set[str]
         spellings = (_base_name(row[column]), _key(row[column])) if len(row) > max(column, 1) else ()
         return next((key for key in spellings if key in keys), None)
 
-    def matches(separator: str, column: int, sample: list[str]) -> int:
-        return sum(key_in(row, column) is not None for _, row in _rows(sample, separator))
+    def matches(way: tuple[str, int], sample: list[str]) -> int:
+        return sum(key_in(row, way[1]) is not None for _, row in _rows(sample, way[0]))
 
-    ways = list(product((",", "\t", ";", " "), (0, 1)))
-    sample = lines[:100] if any(matches(*way, lines[:100]) for way in ways) else lines
-    separator, column = max(ways, key=lambda way: matches(*way, sample))
+    ways = [(separator, column) for separator in (",", "\t", ";", " ") for column in (0, 1)]
+    sample = lines[:100] if any(matches(way, lines[:100]) for way in ways) else lines
+    separator, column = max(ways, key=lambda way: matches(way, sample))
     named = [(number, key, row) for number, row in _rows(lines, separator) if (key := key_in(row, column))]
     labels: dict[str, str] = {}
     label_column = _label_column(path, [row for _, _, row in named], column, known) if named else 0

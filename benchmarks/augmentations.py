@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
+
 from cifar import train_images
 from harness import Row, report
 from peers import DaliLoader, Images, timm_loader, torchvision_loader
-from PIL import Image, ImageOps
-
 from stoker import ArrayDataModule
 from stoker import transforms as ours
 

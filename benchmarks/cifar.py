@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+
 from harness import Row, report
 from peers import DaliLoader, Images, ffcv_loader, torchvision_loader
-
 from stoker import CIFARDataModule
 from stoker.sources.cifar import CIFAR10
 from stoker.transforms import AutoAugment, Cutout, Transform

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from harness import CORES, Row, report
 from PIL import Image
 
+from harness import CORES, Row, report
 from stoker import ImageNetDataModule
 
 BATCH_SIZE = 64

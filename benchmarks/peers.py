@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from harness import CORES
 from PIL import Image
+
+from harness import CORES
 
 
 @dataclass

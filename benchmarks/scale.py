@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
-from harness import describe_machine
 from PIL import Image
 
+from harness import describe_machine
 from stoker import ImageNetDataModule
 
 CLASSES, FILES_PER_CLASS = 1000, 1281

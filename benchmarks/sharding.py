@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import torch
 import torch.distributed as dist
-from harness import PASSES, describe_machine
 
+from harness import PASSES, describe_machine
 from stoker import CIFARDataModule
 from stoker.transforms import AutoAugment, Cutout
 

@@ -7,6 +7,7 @@ import warnings
 
 import pytest
 from hypothesis import settings
+
 from support import REPOSITORY, write_cifar
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -1,11 +1,11 @@
 """Checks of finishing on a device, shared by the CUDA tests and the simulated NPU's."""
 
 import torch
-from strangers import Stranger
-from support import quiet_trainer
 
 from stoker import CIFARDataModule
 from stoker.transforms import CutMix, Cutout, Dequantize, Mixup, RandomErasing
+from strangers import Stranger
+from support import quiet_trainer
 
 CASES = [
     {"aug": Cutout()},

@@ -3,6 +3,7 @@ import csv
 import pytest
 import timm
 import torch
+
 from support import metrics_of, weights_of, write_photos
 
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
-from support import TINY, composed, joined, metrics_of
 
 from stoker import CIFARDataModule
 from stoker.cli.components import build_data
+from support import TINY, composed, joined, metrics_of
 
 SMALL = ("data.download=false", "model.width=2", "trainer.max_epochs=1")
 

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 import torch
+
 from support import TINY, TRAIN, assert_same_weights, metrics_of, run_together
 
 RUN = (

@@ -4,11 +4,11 @@ import os
 
 import pytest
 import torch
-from support import REPOSITORY, TINY, TRAIN, composed, metrics_of, run_python, same, write_cifar, write_photos
 
 from stoker import CIFARDataModule
 from stoker.cli.components import build_data, build_model
 from stoker.transforms import AutoAugment, Cutout
+from support import REPOSITORY, TINY, TRAIN, composed, metrics_of, run_python, same, write_cifar, write_photos
 
 
 def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):

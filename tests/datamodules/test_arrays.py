@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from support import joined, same
 
 from stoker import ArrayDataModule, CIFARDataModule, StokerError
 from stoker.transforms import AutoAugment, Cutout, Mixup
+from support import joined, same
 
 IMAGES, LABELS = np.random.default_rng(0).integers(0, 200, (6, 9, 14, 3), np.uint8), [0, 1, 2, 0, 1, 2]
 

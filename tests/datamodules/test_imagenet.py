@@ -4,8 +4,6 @@ import timm.data
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from PIL import Image, ImageOps
-from strangers import Stranger
-from support import assert_same_distribution, by_id, joined, photo_like, quiet_trainer, same, to_pillow, write_photos
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as vision
 
@@ -13,6 +11,8 @@ from stoker import CIFARDataModule, ImageNetDataModule, StokerError
 from stoker.sources import files
 from stoker.transforms import AutoAugment, Cutout, Draws, RandomHorizontalFlip, RandomResizedCrop, Resize
 from stoker.windows import Windows
+from strangers import Stranger
+from support import assert_same_distribution, by_id, joined, photo_like, quiet_trainer, same, to_pillow, write_photos
 
 SIZES = [(120, 160), (333, 150), (47, 400), (20, 24), (65, 65), (600, 450)]
 

@@ -5,11 +5,11 @@ import torch
 from lightning.pytorch import Callback, seed_everything
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.tuner import Tuner
-from strangers import Stranger
-from support import joined, quiet_trainer, write_cifar
 
 from stoker import CIFARDataModule, StokerError
 from stoker.transforms import Cutout
+from strangers import Stranger
+from support import joined, quiet_trainer, write_cifar
 
 MOMENTS = {
     "every step": {"every_n_train_steps": 1},

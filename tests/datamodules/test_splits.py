@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 import torch
-from support import by_id, joined, same
 
 from stoker import CIFARDataModule, StokerError
 from stoker.transforms import AutoAugment, Cutout, NoAugmentation, Normalize, RandomCrop
+from support import by_id, joined, same
 
 
 def ids_of(loader):

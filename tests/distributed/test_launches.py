@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+
 from support import TINY, TRAIN, archive_of, assert_same_weights, free_port, metrics_of, run_together, torchrun
 
 RUN = (*TINY, "strategy=ddp_cpu", "data.val_size=11", "data.global_batch_size=24", "model.dropout=0.3")

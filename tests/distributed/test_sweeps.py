@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import TINY, TRAIN, metrics_of, run_together, torchrun
 
 from stoker.cli.cluster import run_name
+from support import TINY, TRAIN, metrics_of, run_together, torchrun
 
 
 def table(path):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from finishing_cases import check_device_gives_the_hosts_values, check_hooks_see_finished_batches
-from support import joined
 
+from finishing_cases import check_device_gives_the_hosts_values, check_hooks_see_finished_batches
 from stoker import CIFARDataModule, DeviceBatches, StokerError
+from support import joined
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch import seed_everything
-from support import by_id, joined, same, write_cifar
 
 from stoker import CIFARDataModule, StokerError
 from stoker.loading import streams
 from stoker.transforms import AutoAugment, Cutout
 from stoker.transforms.base import PixelTransform
+from support import by_id, joined, same, write_cifar
 
 
 @pytest.fixture

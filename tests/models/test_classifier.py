@@ -1,11 +1,11 @@
 import pytest
 import torch
-from support import joined, quiet_trainer
 from torch.nn.functional import cross_entropy
 
 from stoker import CIFARDataModule, StokerError
 from stoker.models import ResNet9Classifier, TimmClassifier
 from stoker.models.optimization import Optimization
+from support import joined, quiet_trainer
 
 
 def test_scores_equal_those_computed_over_the_whole_set(cifar):

@@ -2,12 +2,12 @@ import json
 
 import pytest
 import torch
-from support import quiet_trainer
 
 from stoker import CIFARDataModule, StokerError
 from stoker.models import DartsClassifier, DartsSearch
 from stoker.models.darts.network import Supernet
 from stoker.models.darts.operations import OPERATIONS
+from support import quiet_trainer
 
 
 def test_each_node_keeps_its_two_strongest_edges_and_never_no_connection():

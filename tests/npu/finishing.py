@@ -2,13 +2,13 @@
 
 import sys
 
-from finishing_cases import check_device_gives_the_hosts_values, check_hooks_see_finished_batches, hooked
-from support import quiet_trainer
 from torch_npu import events
 
 import stoker.npu  # noqa: F401
+from finishing_cases import check_device_gives_the_hosts_values, check_hooks_see_finished_batches, hooked
 from stoker import CIFARDataModule
 from stoker.loading import streams
+from support import quiet_trainer
 
 root, on_npu = sys.argv[1], {"accelerator": "npu", "strategy": "npu"}
 check_device_gives_the_hosts_values(root, "npu")

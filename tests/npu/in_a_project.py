@@ -5,11 +5,11 @@ import sys
 
 import pytest
 import torch
-from strangers import Stranger
-from support import quiet_trainer
 
 import stoker.npu
 from stoker import CIFARDataModule, StokerError
+from strangers import Stranger
+from support import quiet_trainer
 
 
 class Observed(Stranger):

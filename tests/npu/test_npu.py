@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from torch.utils import backend_registration
+
 from support import TRAIN, assert_same_weights, metrics_of, run_together
 
 HERE = Path(__file__).parent

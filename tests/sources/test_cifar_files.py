@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from support import LAYOUTS, archive_of, joined, write_cifar
 
 from stoker import CIFARDataModule, StokerError
 from stoker.sources.pickles import load_record
+from support import LAYOUTS, archive_of, joined, write_cifar
 
 
 def read(root, name="cifar10"):

@@ -6,10 +6,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from support import archive_of
 
 from stoker import CIFARDataModule, StokerError
 from stoker.sources import download
+from support import archive_of
 
 ARCHIVE = "cifar-10-python.tar.gz"
 

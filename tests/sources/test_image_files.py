@@ -11,11 +11,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
-from support import joined, photo_like, to_pillow, write_photos
 
 from stoker import ImageNetDataModule, StokerError
 from stoker.sources import jpeg
 from stoker.sources.decoding import Decoding, OpenImage
+from support import joined, photo_like, to_pillow, write_photos
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

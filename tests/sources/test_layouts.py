@@ -9,11 +9,11 @@ import unicodedata
 import numpy as np
 import pytest
 import scipy.io
-from support import joined, same, write_photos
 from torchvision.datasets import ImageFolder
 
 from stoker import ImageNetDataModule, StokerError
 from stoker.sources import scanning
+from support import joined, same, write_photos
 
 SYNSETS = ["n01440764", "n01443537", "n02085620"]
 VAL = {f"ILSVRC2012_val_{number:08}.JPEG": SYNSETS[label] for number, label in enumerate([2, 0, 2, 0], 1)}

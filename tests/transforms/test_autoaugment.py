@@ -4,7 +4,6 @@ from itertools import product
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from support import from_pillow, photo_like, to_pillow
 from torchvision.transforms import autoaugment as reference
 
 from stoker.transforms import AutoAugment
@@ -12,6 +11,7 @@ from stoker.transforms.draws import Draws
 from stoker.transforms.magnitudes import Scale
 from stoker.transforms.operations import apply_steps, step_table
 from stoker.transforms.policies import POLICIES
+from support import from_pillow, photo_like, to_pillow
 
 GREY = (128, 128, 128)
 SPACE = reference.AutoAugment()._augmentation_space(10, (32, 32))

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from support import by_id, joined, write_cifar
 from torchvision.transforms.v2.functional import normalize
 
 from stoker import CIFARDataModule
 from stoker.transforms import Cutout, Normalize
 from stoker.transforms.draws import Draws
+from support import by_id, joined, write_cifar
 
 
 def holes(cutout, count=4000, height=32, width=32):

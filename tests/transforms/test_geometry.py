@@ -3,13 +3,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
-from support import by_id, from_pillow, photo_like, to_pillow
 
 from stoker import CIFARDataModule
 from stoker.sources.arrays import ArraySource
 from stoker.transforms import AutoAugment, RandomCrop, RandomHorizontalFlip
 from stoker.transforms.draws import Draws
 from stoker.windows import Windows
+from support import by_id, from_pillow, photo_like, to_pillow
 
 sides = st.integers(1, 70)
 

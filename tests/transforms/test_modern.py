@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import timm.data
 import torch
-from support import assert_same_distribution, from_pillow, joined, photo_like, to_pillow
 from timm.data import auto_augment as timms
 from timm.data.random_erasing import RandomErasing as TimmErasing
 from torchvision import transforms as vision
@@ -18,6 +17,7 @@ from torchvision.transforms import functional as vision_functions
 from stoker import CIFARDataModule, StokerError
 from stoker.transforms import AutoAugment, ColorJitter, CutMix, Draws, Mixup, RandAugment, RandomErasing, TrivialAugment
 from stoker.transforms.operations import apply_steps, step, step_table
+from support import assert_same_distribution, from_pillow, joined, photo_like, to_pillow
 
 
 def draws(count):

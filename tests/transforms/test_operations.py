@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageOps
-from support import from_pillow, photo_like, to_pillow
 
 from stoker.transforms.operations import apply_steps, step, step_table
+from support import from_pillow, photo_like, to_pillow
 
 FILL = (10, 128, 250)
 

@@ -2,10 +2,10 @@ from itertools import product
 
 import pytest
 import torch
-from support import by_id, joined, same
 
 from stoker import ArrayDataModule, CIFARDataModule, StokerError
 from stoker.transforms import Dequantize, Mixup, Normalize, Output
+from support import by_id, joined, same
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16, torch.uint8])

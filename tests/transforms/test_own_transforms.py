@@ -6,11 +6,11 @@ import pytest
 import timm.data
 import torch
 from PIL import ImageOps
-from support import by_id, joined, same, to_pillow
 from torchvision.transforms import v2
 
 from stoker import CIFARDataModule, StokerError
 from stoker.transforms import AutoAugment, Cutout, FloatTransform, PerSample, PixelTransform, beside
+from support import by_id, joined, same, to_pillow
 
 
 class Dim(FloatTransform):

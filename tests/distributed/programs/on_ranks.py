@@ -8,11 +8,11 @@ from pathlib import Path
 import torch.distributed
 from lightning import Fabric, seed_everything
 from lightning.pytorch.callbacks import ModelCheckpoint
-from strangers import Stranger
-from support import quiet_trainer
 
 from stoker import CIFARDataModule, ImageNetDataModule, StokerError
 from stoker.transforms import Cutout
+from strangers import Stranger
+from support import quiet_trainer
 
 root, folder = map(Path, sys.argv[1:])
 rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

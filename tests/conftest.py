@@ -46,6 +46,7 @@ def stoker(cifar, tmp_path, monkeypatch):
     from stoker.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("STOKER_DATA", str(cifar.root))
     monkeypatch.setattr(logging.root, "handlers", [])
     monkeypatch.setattr(logging.root, "level", logging.root.level)

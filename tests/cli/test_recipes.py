@@ -60,3 +60,13 @@ def test_own_policies_and_transforms_from_yaml(stoker, tmp_path):
         for aug in ("basic", "table", "wrapped")
     )
     assert table == wrapped != plain
+
+
+def test_a_transform_from_a_module_in_the_working_folder(stoker, tmp_path):
+    (tmp_path / "own_transforms.py").write_text(
+        "from stoker.transforms import PixelTransform\n"
+        "class Invert(PixelTransform):\n"
+        "    def apply(self, images, draws): return ~images\n"
+    )
+    own = metrics_of(stoker("train", *TINY, "+aug.mine._target_=own_transforms.Invert"))
+    assert own == metrics_of(stoker("train", *TINY, "aug=autoaugment", "aug.autoaugment.policy=[[[invert,1]]]"))

@@ -39,6 +39,7 @@ def main() -> None:
 def run_command(command: str) -> None:
     """Run a command with the overrides in `sys.argv`."""
     sys.argv[1:] = sorted(sys.argv[1:], key=lambda word: word not in ("-m", "--multirun"))  # Hydra needs it at an end
+    sys.path.append(str(Path.cwd()))  # for a _target_ in the user's own module
     with TemporaryDirectory(prefix="stoker-") as scratch, short_errors(), sweep_summary():
         # Hydra gives every process a folder, but only a training run's rank 0 has anything to keep.
         base = Path() if command == "train" and cluster.is_leader() else Path(scratch)

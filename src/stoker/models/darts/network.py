@@ -51,6 +51,8 @@ class _CellStack(nn.Module):
         self.head = nn.Linear(newer, checks.integer("num_classes", num_classes, 1))
 
     def forward(self, images: Tensor) -> Tensor:
+        if images.is_cpu:  # where depthwise convolutions are twice as fast so
+            images = images.contiguous(memory_format=torch.channels_last)
         older = newer = self.stem(images)
         for cell in self.cells:
             older, newer = newer, cell(older, newer)

@@ -114,6 +114,23 @@ def test_a_saved_place_goes_on_with_the_next_unseen_batch(data, steps):
     assert same(seen, expected)
 
 
+def test_state_of_version_1_still_opens(data, cifar):
+    state = {
+        "dataset": "100 images, checksum 0f6f2a2d",
+        "split": "100 train samples, checksum 71e7c202",
+        "shuffle": True,
+        "weights": None,
+        "version": 1,
+        "seed": 0,
+        "global_batch_size": 8,
+    }
+    state["classes"] = cifar.classes
+    data().load_state_dict(state | {"mid_epoch": True})
+    loader = data().train_dataloader()
+    loader.load_state_dict(state | {"epoch": 0, "step": 5})
+    assert same(loader, list(data().train_dataloader())[5:])
+
+
 def test_a_place_is_not_restored_into_other_data(data, tmp_path):
     loader = data().train_dataloader()
     next(iter(loader))

@@ -54,7 +54,7 @@ class _Job:
     def fit(self) -> Metrics:
         """The scores are those of the best checkpoint on the validation set, or of the last weights without one."""
         data, checkpoints = self.data, self.checkpoints
-        resumes_here = self.ckpt_path is not None and self.ckpt_path.is_relative_to(checkpoints.folder)
+        resumes_here = self.ckpt_path is not None and self.ckpt_path.parent.resolve() == checkpoints.folder.resolve()
         if self.trainer.is_global_zero and not resumes_here:
             results.set_aside_earlier_run(self.folder)
         if data.tests_after_fit:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -91,13 +92,18 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, in plain values. It is the same on every rank."""
         return {
-            **self._identity(),
+            **self._data_identity,
             "version": VERSION,
             "seed": self.stream.order.seed,
             "global_batch_size": self.stream.global_batch_size,
             "epoch": self._place.epoch,
             "step": self._place.next_step,
         }
+
+    @cached_property
+    def _data_identity(self) -> dict[str, Any]:
+        """Its checksums take too long for a loop that saves its place at every step."""
+        return self._identity()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved place."""

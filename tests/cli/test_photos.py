@@ -74,3 +74,14 @@ def test_init_from_takes_all_weights_but_a_head_of_other_classes(stoker, tmp_pat
     assert after["network.head.1.bias"].shape == (3,)
     with pytest.raises(SystemExit, match="holds another model"):
         stoker("train", *options, "model.width=3")
+
+
+def test_with_no_test_split_the_score_is_still_the_best_checkpoints(stoker, tmp_path):
+    write_photos(tmp_path / "pets/train", {"cat": 12, "dog": 12})
+    write_photos(tmp_path / "pets/val", {"dog": 12, "cat": 12})  # the same images, so learning makes the score worse
+    options = ("data=imagenet", "data.root=pets", "aug=none", "data.image_size=16", "data.batch_size=8")
+    folder = stoker("train", *options, "model=resnet9", "model.width=4", "trainer.max_epochs=10", "metric=val/loss")
+    with (folder / "logs/version_0/metrics.csv").open() as log:
+        *curve, _closing_pass = [float(row["val/loss"]) for row in csv.DictReader(log) if row["val/loss"]]
+    assert metrics_of(folder)["val/loss"] == pytest.approx(min(curve))
+    assert min(curve) != pytest.approx(curve[-1])

@@ -60,7 +60,8 @@ class _Job:
         if data.tests_after_fit:
             data.test_dataloader()  # a test set that the ranks cannot share is refused now, not after training
         self.trainer.fit(self.model, datamodule=data, ckpt_path=self.ckpt_path)
-        best = checkpoints.best_path if checkpoints.best_score is not None and data.tests_after_fit else None
+        searched = "arch" in data.split_names  # a search's result is its last cell, so that is what is scored
+        best = None if checkpoints.best_score is None or searched else checkpoints.best_path
         metrics = self.evaluate("validate", best) if "val" in data.split_names else {}
         return metrics | (self.evaluate("test", best) if data.tests_after_fit else {})
 

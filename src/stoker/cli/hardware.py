@@ -26,6 +26,10 @@ class Hardware(NamedTuple):
     def ranks_on_node(self) -> int:
         return self.devices if isinstance(self.devices, int) else len(self.devices)
 
+    @property
+    def distributed(self) -> bool:
+        return self.ranks_on_node * self.num_nodes > 1 or "ddp" in str(self.strategy)
+
 
 def choose_hardware(config: Config) -> Hardware:
     """Options under `trainer` come first, then the launcher's numbers, then the `strategy` group."""
@@ -47,8 +51,7 @@ def choose_hardware(config: Config) -> Hardware:
             "trainer.devices or trainer.num_nodes contradicts.\nLeave them unset."
         )
     if accelerator == "npu" and hardware.strategy in ("auto", "npu", "ddp", "ddp_npu"):
-        several = hardware.ranks_on_node * hardware.num_nodes > 1 or "ddp" in hardware.strategy
-        return hardware._replace(strategy="ddp_npu" if several else "npu")
+        return hardware._replace(strategy="ddp_npu" if hardware.distributed else "npu")
     return hardware
 
 

@@ -28,8 +28,7 @@ from stoker.errors import ConfigError, StokerError
 
 def run_on_all_ranks(config: Config, folder: Path) -> Metrics:
     hardware = choose_hardware(config)
-    distributed = hardware.ranks_on_node * hardware.num_nodes > 1 or "ddp" in str(hardware.strategy)
-    if cluster.launched() or not distributed:
+    if cluster.launched() or not hardware.distributed:
         return run_job(config, hardware, folder)
     if hardware.num_nodes == 1:
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(find_free_network_port()), "NODE_RANK": "0"}

@@ -88,8 +88,8 @@ def _checked_normalization(normalize: Normalization, dtype: torch.dtype, output:
         if output.bgr and isinstance(preset, Normalize) and preset.mean and preset.std:
             return Normalize(preset.mean[::-1], preset.std[::-1])
         return preset
-    if getattr(normalize, "stage", None) == Stage.NORMALIZE:
-        return checks.settings("normalize", normalize, Transform)
+    if isinstance(normalize, Transform) and getattr(normalize, "stage", None) == Stage.NORMALIZE:
+        return normalize
     return checks.settings("normalize", normalize, Normalize)
 
 

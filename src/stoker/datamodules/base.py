@@ -189,7 +189,7 @@ class StokerDataModule(LightningDataModule, Contents):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if self._run and self._run.running and not self._run.fitting:
+        if self._only_evaluating:
             check_labels_keep_their_meaning(state_dict, self.class_names)
             return
         check_version(state_dict)
@@ -229,6 +229,11 @@ class StokerDataModule(LightningDataModule, Contents):
     @property
     def _context(self) -> TrainerRun | PlainLoop:
         return self._run if self._run and self._run.running else PlainLoop()
+
+    @property
+    def _only_evaluating(self) -> bool:
+        """Whether a Trainer is running `validate`, `test` or `predict`."""
+        return bool(self._run and self._run.running and not self._run.fitting)
 
     @property
     def _seed(self) -> int:

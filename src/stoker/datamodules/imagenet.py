@@ -137,8 +137,7 @@ class ImageNetDataModule(StokerDataModule):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Outside `fit`, the checkpoint's class map replaces the folders', which may lack classes."""
-        evaluating = self._run and self._run.running and not self._run.fitting
-        if evaluating and self._given_classes is None:
+        if self._only_evaluating and self._given_classes is None:
             check_version(state_dict)
             if self.class_names != state_dict["classes"]:
                 self._checkpoint_classes = state_dict["classes"]
@@ -152,8 +151,8 @@ class ImageNetDataModule(StokerDataModule):
         return self._images.evaluation
 
     def _evaluation_source(self, name: str) -> Source:
-        source, run = self._split(name).source, self._run
-        if self._eval_pipeline.holds_gil or (run and run.running and not run.fitting):
+        source = self._split(name).source
+        if self._eval_pipeline.holds_gil or self._only_evaluating:
             return source  # it would be read in other processes, or only once
         return RememberedSource(source, self._memory, (name, self._seed))
 

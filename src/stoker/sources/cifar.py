@@ -1,5 +1,6 @@
 """The CIFAR datasets (Krizhevsky, 2009), and how to find one under a folder."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,15 +31,14 @@ class Cifar:
         folders = [(version, folder) for version in versions for folder in self._usual_folders(root, version)]
         if root.is_file():
             return self._unpack(root)
-        for version, folder in folders:
-            if all((folder / name).is_file() for name in version.files):
-                return version, folder
+        if whole := _first_holding(all, folders):
+            return whole
         for version in versions:
             # Safari takes the .gz off a download.
             for archive in (root / version.archive, root / version.archive.removesuffix(".gz")):
                 if archive.is_file():
                     return self._unpack(archive)
-        return _first_with_any_file(folders)
+        return _first_holding(any, folders)
 
     def _usual_folders(self, root: Path, version: Version) -> list[Path]:
         # Unpacking tools add a folder named after the archive.
@@ -47,18 +47,20 @@ class Cifar:
 
     def _unpack(self, archive: Path) -> tuple[Version, Path]:
         folder = unpacked(archive, self.python.files + self.binary.files)
-        for version in (self.python, self.binary):
-            if all((folder / name).is_file() for name in version.files):
-                return version, folder
+        if whole := _first_holding(all, [(self.python, folder), (self.binary, folder)]):
+            return whole
         raise DataError(
             f"{archive} does not hold the files of {self.name} ({', '.join(self.python.files)}).\n"
             f"Check the dataset's name, or replace the archive with {OFFICIAL_MIRROR}{self.python.archive}."
         )
 
 
-def _first_with_any_file(folders: list[tuple[Version, Path]]) -> tuple[Version, Path] | None:
+def _first_holding(
+    enough: Callable[[Iterable[bool]], bool], folders: list[tuple[Version, Path]]
+) -> tuple[Version, Path] | None:
+    """The first folder with `all`, or with `any`, of its version's files."""
     for version, folder in folders:
-        if any((folder / name).is_file() for name in version.files):
+        if enough((folder / name).is_file() for name in version.files):
             return version, folder
     return None
 

@@ -10,7 +10,7 @@ defaults:
 mode: fit # or validate, test, predict
 seed: 0
 ckpt_path: null # a file, or auto for this run's own
-metric: null # chooses best.ckpt and is returned to a sweeper; val/acc by default
+metric: null # chooses best.ckpt and is returned to a sweeper; val/acc or val/map by default
 
 checkpoint:
   every_minutes: 10

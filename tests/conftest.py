@@ -8,6 +8,7 @@ import warnings
 import pytest
 from hypothesis import settings
 
+from scenes import write_coco
 from support import REPOSITORY, write_cifar
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -58,3 +59,9 @@ def stoker(cifar, tmp_path, monkeypatch):
         return max(tmp_path.rglob(".hydra"), key=lambda path: path.stat().st_mtime_ns, default=tmp_path).parent
 
     return run
+
+
+@pytest.fixture(scope="session")
+def coco(tmp_path_factory):
+    """12 train and 7 val scenes in COCO 2017's layout. Not to be changed."""
+    return write_coco(tmp_path_factory.mktemp("coco"))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from stoker.errors import StokerError
 
 if TYPE_CHECKING:
-    from stoker.datamodules import ArrayDataModule, CIFARDataModule, DeviceBatches, ImageNetDataModule
+    from stoker.datamodules import ArrayDataModule, CIFARDataModule, CocoDataModule, DeviceBatches, ImageNetDataModule
 
-__all__ = ["ArrayDataModule", "CIFARDataModule", "DeviceBatches", "ImageNetDataModule", "StokerError"]
+__all__ = ["ArrayDataModule", "CIFARDataModule", "CocoDataModule", "DeviceBatches", "ImageNetDataModule", "StokerError"]
 
 # A wheel holds the configs as stoker/conf; in a checkout they are at the top of the repository.
 _package = Path(__file__).parent

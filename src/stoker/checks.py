@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -64,9 +64,12 @@ def settings(name: str, value: Any, kind: type[T]) -> T:
     """An object of this kind, given as one or as a mapping of its arguments."""
     if isinstance(value, kind):
         return value
-    known = inspect.signature(kind).parameters
-    if not isinstance(value, Mapping) or not set(value) <= set(known):
-        raise ConfigError(f"{name} takes a {kind.__name__} or a mapping with {', '.join(known)}; not {value!r}.")
+    signature = inspect.signature(kind)
+    try:
+        signature.bind(**value)
+    except TypeError:
+        known = ", ".join(signature.parameters)
+        raise ConfigError(f"{name} takes a {kind.__name__} or a mapping with {known}; not {value!r}.") from None
     return kind(**value)
 
 

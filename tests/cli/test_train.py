@@ -24,7 +24,7 @@ def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
 
 def test_help_lists_the_groups_without_importing_torch(tmp_path):
     result = run_python("-X", "importtime", TRAIN, "--help", cwd=tmp_path)
-    assert "data: cifar10, cifar100, demo, demo_imagenet, imagenet" in result.stdout
+    assert "data: cifar10, cifar100, coco, demo, demo_coco, demo_imagenet, imagenet" in result.stdout
     assert all(f"\n{group}: " in result.stdout for group in ("aug", "model", "strategy", "experiment"))
     assert " torch\n" not in result.stderr
     assert " numpy\n" not in result.stderr
@@ -104,8 +104,10 @@ def test_overrides_mean_what_the_arguments_do(cifar, overrides, arguments):
 @pytest.mark.parametrize(
     "option", [f"{path.parent.name}={path.stem}" for path in sorted((REPOSITORY / "conf").glob("*/*.yaml"))]
 )
-def test_every_option_builds(option, tmp_path):
-    config = composed(option)
+def test_every_option_builds(option, coco, tmp_path):
+    config = composed(option, *["data=coco"] * option.startswith("model=ssd"))
+    if "anchors" in config["data"]:
+        config["data"]["root"], config["model"]["pretrained"] = None if "demo" in option else str(coco.root), False
     if config["data"]["_target_"].endswith(".ImageNetDataModule"):
         config["data"]["root"] = str(write_photos(tmp_path, {"a": 1, "b": 1}))
         config["model"]["pretrained"] = False
@@ -113,7 +115,10 @@ def test_every_option_builds(option, tmp_path):
         config["model"]["genotype"] = {kind: [[["skip_connect", 0]]] for kind in ("normal", "reduce")}
     data = build_data(config)
     outputs = build_model(config, data).eval()(torch.zeros(1, 3, *data.resolution))
-    assert outputs.shape == ((1, 3, 32, 32) if "consistency" in option else (1, data.num_classes))
+    if "anchors" in config["data"]:
+        assert outputs[1].shape == (1, len(data.anchors), 1 + data.num_classes)
+    else:
+        assert outputs.shape == ((1, 3, 32, 32) if "consistency" in option else (1, data.num_classes))
 
 
 def test_prepare_writes_the_data(stoker, tmp_path):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
@@ -46,7 +48,9 @@ def test_lower_precision_trains(cifar, precision):
     ],
 )
 def test_schedules(schedule, rates):
-    optimizer, scheduler = Optimization(lr=1, schedule=schedule).build([torch.zeros(1)], 8)
+    optimizer, scheduler = Optimization(lr=1, schedule=schedule).build(
+        [torch.zeros(1)], SimpleNamespace(estimated_stepping_batches=8)
+    )
     for rate in rates:
         assert scheduler.get_last_lr() == [pytest.approx(rate, abs=1e-4)]
         optimizer.step()

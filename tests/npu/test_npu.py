@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from torch.utils import backend_registration
 
+from scenes import SSD_TINY
 from support import TRAIN, assert_same_weights, metrics_of, run_together
 
 HERE = Path(__file__).parent
@@ -70,3 +71,13 @@ def test_mixed_precision_from_the_command_line(simulated, tmp_path):
 def test_without_torch_npu_the_error_has_two_lines(stoker, strategy):
     with pytest.raises(SystemExit, match=r"^error: No Ascend NPU.*not installed.\n.*Install[^\n]*$"):
         stoker("train", *RUN, f"strategy={strategy}")
+
+
+def test_detection_fits_and_scores_as_on_the_cpu(stoker, simulated, coco, tmp_path):
+    options = (*SSD_TINY, f"data.root={coco.root}", "trainer.max_epochs=3", "model.optimizer=sgd")
+    status, output = simulated(TRAIN, *options, "strategy=ddp_npu", "hydra.run.dir=npu")
+    assert status == 0, output
+    assert "convolution on npu:1" in (tmp_path / "trace").read_text()
+    expected = stoker("train", *options, "mode=validate", "ckpt_path=npu/checkpoints/best.ckpt")
+    assert metrics_of(tmp_path / "npu") == pytest.approx(metrics_of(expected))
+    assert metrics_of(expected)["val/mar100"] > 0

@@ -1,5 +1,5 @@
 defaults:
-  - common
+  - files
   - _self_
 
 drop_last: true
@@ -12,14 +12,7 @@ eval_crop: center
 eval_hflip: false
 eval_vflip: false
 crop_area: [0.08, 1.0]
-data_config: null
-classes: null
 val_labels: null
-unlabelled: null
 subset_classes: null
 subset_fraction: 1.0
 exif_orientation: true
-on_bad_image: error
-max_bad_images: 100
-max_pixels: 250000000
-eval_cache_gb: null

@@ -6,7 +6,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import torch.distributed
 from lightning.pytorch import seed_everything
 
 from stoker import checks
@@ -17,9 +16,10 @@ from stoker.cli.components import Config, build_data, build_model
 from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
 from stoker.cli.hardware import Hardware
 from stoker.cli.predictions import write_predictions
-from stoker.cli.results import DEFAULT_METRIC, Metrics
+from stoker.cli.results import Metrics
 from stoker.cli.trainer import build_trainer
 from stoker.errors import ConfigError
+from stoker.models.hooks import from_all_ranks
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,9 @@ class _Job:
     def __init__(self, config: Config, hardware: Hardware, folder: Path) -> None:
         seed = seed_everything(checks.integer("seed", config["seed"], 0, 2**32 - 1), verbose=False)
         metric = str(config["metric"] or "")
-        self.checkpoints = Checkpoints(metric if metric.startswith("val/") else DEFAULT_METRIC, **config["checkpoint"])
+        self.checkpoints = Checkpoints(
+            metric if metric.startswith("val/") else results.default_metric(config), **config["checkpoint"]
+        )
         callbacks = [SeedEachStep(seed), SumGradientsInAnyOrder(), self.checkpoints]
         self.trainer = build_trainer(config, hardware, folder, callbacks)
         self.trainer.strategy.setup_environment()  # connects the ranks, so that all can take rank 0's folder
@@ -70,14 +72,10 @@ class _Job:
         return {name: value for of_loader in scores for name, value in of_loader.items()}
 
     def predict(self) -> Metrics:
-        batches = self.trainer.predict(self.model, datamodule=self.data, ckpt_path=self.ckpt_path)
-        of_ranks: list[Any] = [batches] * self.trainer.world_size
-        if self.trainer.world_size > 1:
-            torch.distributed.all_gather_object(of_ranks, batches)
+        own: Any = self.trainer.predict(self.model, datamodule=self.data, ckpt_path=self.ckpt_path)
+        batches = from_all_ranks(own, self.trainer)
         if self.trainer.is_global_zero:
-            write_predictions(
-                self.folder / "predictions.csv", [batch for part in of_ranks for batch in part], self.data
-            )
+            write_predictions(self.folder, batches, self.data)
         return {}
 
     def _checkpoint_to_load(self, config: Config) -> Path | None:

@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from stoker.cli import cluster
 from stoker.cli.groups import describe_groups
 from stoker.cli.messages import as_stoker_errors, short_errors
-from stoker.cli.results import DEFAULT_METRIC
+from stoker.cli.results import default_metric
 from stoker.cli.sweeps import optimises, recorded, sweep_summary
 from stoker.errors import ConfigError
 
@@ -60,7 +60,7 @@ def _train(config: DictConfig) -> float | None:
     job = HydraConfig.get()
     folder, sweeping = Path(job.runtime.output_dir), job.mode == RunMode.MULTIRUN
     if sweeping and optimises(job):
-        config.metric = config.metric or DEFAULT_METRIC
+        config.metric = config.metric or default_metric(config)
     record: Any = (
         recorded(folder, job.job.num, job.overrides.task) if sweeping and cluster.is_leader() else nullcontext({})
     )
@@ -74,7 +74,7 @@ def _train(config: DictConfig) -> float | None:
             # A launcher's ranks go through the sweep in step, and would now wait for each other in different jobs.
             raise SystemExit(f"error: {error}\nRanks started by a launcher cannot go on after a failure.") from error
         raise
-    return metrics.get(config.metric or DEFAULT_METRIC)
+    return metrics.get(config.metric or default_metric(config))
 
 
 def _prepare(config: DictConfig) -> None:

@@ -3,12 +3,15 @@
 import json
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from stoker.storage import replacing
 
 Metrics = dict[str, float]
 
-DEFAULT_METRIC = "val/acc"
+
+def default_metric(config: Any) -> str:
+    return "val/map" if "anchors" in config["data"] else "val/acc"
 
 
 def direction(metric: str | None) -> str:
@@ -31,5 +34,6 @@ def report(metrics: Metrics, folder: Path, headline: str) -> None:
     earlier = json.loads(path.read_text()) if path.exists() else {}
     with replacing(path) as draft:
         draft.write_text(json.dumps(earlier | metrics, indent=2) + "\n")
-    scores = "".join(f"  {name:10} {value:.4f}\n" for name, value in sorted(metrics.items()))
+    shown = {name: value for name, value in sorted(metrics.items()) if "/ap/" not in name}  # one for each class
+    scores = "".join(f"  {name:{max(10, *map(len, shown))}} {value:.4f}\n" for name, value in shown.items())
     print(f"\n{headline}\n{scores}Results are in {folder}", flush=True)

@@ -95,7 +95,7 @@ def _summarise(folder: Path, records: list[Record]) -> None:
 
     all_keys = dict.fromkeys(key for record in records for key in record["settings"])
     keys = [key for key in all_keys if len({record["settings"].get(key) for record in records}) > 1]
-    names = sorted({name for record in records for name in record["metrics"]})
+    names = sorted({name for record in records for name in record["metrics"] if "/ap/" not in name})
     tables = {"summary.csv": _job_table(records, keys, names)}
     if "seed" in keys:
         tables["summary_over_seeds.csv"] = _seed_table(records, [key for key in keys if key != "seed"], names)

@@ -3,12 +3,15 @@
 from stoker.datamodules.arrays import ArrayDataModule
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.cifar import CIFARDataModule
+from stoker.datamodules.coco import CocoDataModule, DemoCocoDataModule
 from stoker.datamodules.imagenet import DemoImageNetDataModule, ImageNetDataModule
 from stoker.loading.device_batches import DeviceBatches
 
 __all__ = [
     "ArrayDataModule",
     "CIFARDataModule",
+    "CocoDataModule",
+    "DemoCocoDataModule",
     "DemoImageNetDataModule",
     "DeviceBatches",
     "ImageNetDataModule",

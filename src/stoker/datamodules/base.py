@@ -31,6 +31,7 @@ from stoker.loading.workers import default_workers
 from stoker.sources.base import Source
 from stoker.transforms.base import Traits, Transform
 from stoker.transforms.output import Output
+from stoker.transforms.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -280,20 +281,14 @@ class StokerDataModule(LightningDataModule, Contents):
     def _stream(
         self, name: str, device: Device, sharded: bool, *, training: bool, length: int = 0, with_ids: bool = False
     ) -> Stream:
-        source, ids = self._split(name)
+        ids = self._split(name).ids
         shard = self._context.shard if sharded else Shard()
         if sharded and training:
             self._settle_seed()
-        pipeline = self._train_pipeline if training else self._eval_pipeline
         axes, shuffle = self._batch_axes(shard.world_size, training=training), training and self.shuffle
         weights = sample_weights(self.weights, self._split(name), self.class_names) if training else None
         stream = BatchStream(
-            BatchBuilder(
-                source if training else self._evaluation_source(name),
-                pipeline,
-                self.num_classes,
-                with_ids=with_ids or self.with_ids,
-            ),
+            self._builder(name, training=training, with_ids=with_ids or self.with_ids),
             Order(
                 ids=ids,
                 name=name,
@@ -310,6 +305,14 @@ class StokerDataModule(LightningDataModule, Contents):
             delivery=self._context.delivery(self.preprocess_on, device),
         )
         return ShapedStream(stream, axes) if self.device_batches else stream
+
+    def _builder(self, name: str, *, training: bool, with_ids: bool) -> BatchBuilder:
+        return BatchBuilder(*self._source_and_pipeline(name, training), self.num_classes, with_ids=with_ids)
+
+    def _source_and_pipeline(self, name: str, training: bool) -> tuple[Source, Pipeline]:
+        if training:
+            return self._split(name).source, self._train_pipeline
+        return self._evaluation_source(name), self._eval_pipeline
 
     def _identity(self) -> dict[str, Any]:
         weights = sample_weights(self.weights, self._split("train"), self.class_names)

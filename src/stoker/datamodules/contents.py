@@ -10,7 +10,7 @@ from stoker.datamodules.splits import Split
 from stoker.errors import ConfigError
 
 _REMEDIES = {
-    "train": " Set root to a folder with class folders, or with train/.",
+    "train": " Set root to a folder that holds labelled images to train on.",
     "val": " Set val_size to hold one out of the train set.",
     "test": " Score its val split instead, with mode=validate.",
 }

@@ -53,13 +53,7 @@ class ImageOptions:
         crop_area: Sequence[float],
         data_config: Mapping[str, Any] | None,
     ) -> None:
-        if not isinstance(data_config, Mapping | None):
-            raise ConfigError(
-                f"data_config must be a mapping with keys such as {', '.join(IMAGENET)}; not {data_config!r}."
-            )
-        config: dict[str, Any] = IMAGENET | {
-            key: value for key, value in (data_config or {}).items() if value is not None
-        }
+        config = _completed(data_config)
         size = checks.image_size("image_size", config["input_size"][1:] if image_size is None else image_size)
         interpolation = checks.choice(
             "interpolation", interpolation or config["interpolation"], ("bilinear", "bicubic")
@@ -70,8 +64,7 @@ class ImageOptions:
                 "Unless keep_aspect_ratio is set, crop_mode", config["crop_mode"], ("center", "squash")
             )
             keep_aspect_ratio = mode == "center"
-        mean, std = (tuple(checks.several(f"data_config {key}", config[key], 3)) for key in ("mean", "std"))
-        self.traits = Traits(size=size, policy="imagenet", mean=mean, std=std)
+        self.traits = traits_of(size, data_config)
         self.training: list[Transform] = [
             RandomResizedCrop(size, checks.interval("crop_area", crop_area, 0, 1), interpolation=interpolation),
             RandomHorizontalFlip(),
@@ -83,3 +76,17 @@ class ImageOptions:
             *[RandomHorizontalFlip()] * checks.flag("eval_hflip", eval_hflip),
             *[RandomVerticalFlip()] * checks.flag("eval_vflip", eval_vflip),
         ]
+
+
+def traits_of(size: tuple[int, int], data_config: Mapping[str, Any] | None) -> Traits:
+    config = _completed(data_config)
+    mean, std = (tuple(checks.several(f"data_config {key}", config[key], 3)) for key in ("mean", "std"))
+    return Traits(size=size, policy="imagenet", mean=mean, std=std)
+
+
+def _completed(data_config: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(data_config, Mapping | None):
+        raise ConfigError(
+            f"data_config must be a mapping with keys such as {', '.join(IMAGENET)}; not {data_config!r}."
+        )
+    return IMAGENET | {key: value for key, value in (data_config or {}).items() if value is not None}

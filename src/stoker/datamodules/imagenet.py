@@ -1,60 +1,40 @@
 """ImageNet, and any other folder of classes."""
 
-import logging
 import math
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import psutil
 
 from stoker import checks
-from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.image_options import ImageOptions
+from stoker.datamodules.photos import PathLike, PhotoDataModule
 from stoker.datamodules.splits import Split
-from stoker.errors import ConfigError, DataError
+from stoker.errors import DataError
 from stoker.loading.order import shuffled
-from stoker.loading.state import check_version
-from stoker.sources.base import Source
 from stoker.sources.class_folders import ClassFolders
-from stoker.sources.class_maps import are_imagenet1k, imagenet1k, load_class_map
+from stoker.sources.class_maps import are_imagenet1k, imagenet1k
 from stoker.sources.decoding import Decoding
 from stoker.sources.demo import write_demo_photos
 from stoker.sources.files import FileSource
-from stoker.sources.remembered import PixelMemory, RememberedSource
-from stoker.sources.screening import bad_images
+from stoker.sources.listing import Listing
 from stoker.storage import cache_folder, data_folder, user_path
 from stoker.transforms.base import Transform
 
-log = logging.getLogger(__name__)
 
-AUTO_VAL_SIZE = 0.1
-
-PathLike = str | os.PathLike[str]
-
-
-class ImageNetDataModule(StokerDataModule):
+class ImageNetDataModule(PhotoDataModule):
     """Image files, read where they lie. The standard geometry is a random resized crop and a flip.
 
     Args:
         root: holds train and val, or a folder for each class, or unlabelled images. By default STOKER_DATA/imagenet.
         image_size, interpolation, scale, keep_aspect_ratio, eval_crop, eval_hflip, eval_vflip, crop_area, data_config:
             see `ImageOptions`.
-        classes: the class map: `imagenet1k`, a file, or names. By default the train folders', or a checkpoint's.
         val_labels: the label file of a flat validation folder, if it is not in a usual place.
-        unlabelled: a folder of images to predict on.
         subset_classes: keep this many classes, chosen by `split_seed`.
         subset_fraction: keep this share of each class's train images, chosen by `split_seed`.
         exif_orientation: whether to turn images upright, or take their pixels as stored.
-        on_bad_image: `error`, or `skip` to decode all images once beforehand and leave out those that fail.
-        max_bad_images: the most that a split may lose so.
-        max_pixels: a larger image is a bad one, and is not decoded.
-        eval_cache_gb: memory for evaluation pixels, on the whole node. By default half of what is free, at most 8.
-        val_size: held out of the train set; a validation split on disk then serves as the test. `auto` holds out a
-            tenth only if there is none.
-        options: those of `StokerDataModule`. `drop_last` is on.
+        options: those of `PhotoDataModule`. `drop_last` is on.
     """
 
     def __init__(
@@ -70,36 +50,18 @@ class ImageNetDataModule(StokerDataModule):
         eval_vflip: bool = False,
         crop_area: Sequence[float] = (0.08, 1.0),
         data_config: Mapping[str, Any] | None = None,
-        classes: PathLike | Sequence[str] | None = None,
         val_labels: PathLike | None = None,
-        unlabelled: PathLike | None = None,
         subset_classes: int | None = None,
         subset_fraction: float = 1.0,
         exif_orientation: bool = True,
-        on_bad_image: str = "error",
-        max_bad_images: int = 100,
-        max_pixels: int = 250_000_000,
-        eval_cache_gb: float | None = None,
-        val_size: int | float | str | None = None,
         drop_last: bool = True,
         **options: Any,
     ) -> None:
         self.root = data_folder() / "imagenet" if root is None else user_path(root)
-        self.val_labels, self.unlabelled = (
-            None if path is None else user_path(path) for path in (val_labels, unlabelled)
-        )
+        self.val_labels = None if val_labels is None else user_path(val_labels)
         self.subset_classes = checks.optional_integer("subset_classes", subset_classes, 1)
         self.subset_fraction = checks.number("subset_fraction", subset_fraction, 0, 1)
-        self.on_bad_image = checks.choice("on_bad_image", on_bad_image, ("error", "skip"))
-        self.max_bad_images = checks.integer("max_bad_images", max_bad_images, 0)
-        self.eval_cache_gb = None if eval_cache_gb is None else checks.number("eval_cache_gb", eval_cache_gb, 0)
-        self.bad_images: dict[str, str] = {}  # path: cause, for the splits read so far
-        self._given_classes = None if classes is None else load_class_map(classes)
-        self._checkpoint_classes: list[str] | None = None
-        self._decoding = Decoding(
-            exif_orientation=checks.flag("exif_orientation", exif_orientation),
-            max_pixels=checks.integer("max_pixels", max_pixels, 1),
-        )
+        self.exif_orientation = checks.flag("exif_orientation", exif_orientation)
         self._images = ImageOptions(
             image_size,
             interpolation,
@@ -112,56 +74,17 @@ class ImageNetDataModule(StokerDataModule):
             data_config,
         )
         self._traits = self._images.traits
-        self._auto_val_size = val_size == "auto"
-        held_out: Any = None if self._auto_val_size else val_size
-        super().__init__(val_size=held_out, drop_last=drop_last, **options)
+        super().__init__(drop_last=drop_last, **options)
 
     @property
     def image_size(self) -> tuple[int, int]:
         return self._traits.size
-
-    @property
-    def class_names(self) -> list[str]:
-        return self._given_classes or self._checkpoint_classes or self._own_classes
-
-    @property
-    def split_names(self) -> tuple[str, ...]:
-        return tuple(name for name in ("train", "val", "test", "unlabelled") if name in self._origins)
-
-    def prepare_data(self) -> None:
-        """List the labelled splits, and check their images if bad ones are to be skipped."""
-        fitting = self.trainer is None or self.trainer.state.fn == "fit"
-        for name in self._folders.paths if fitting else ():
-            if name != "unlabelled":
-                self._skipped(name)
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Outside `fit`, the checkpoint's class map replaces the folders', which may lack classes."""
-        if self._only_evaluating and self._given_classes is None:
-            check_version(state_dict)
-            if self.class_names != state_dict["classes"]:
-                self._checkpoint_classes = state_dict["classes"]
-                self._splits.clear()
-        super().load_state_dict(state_dict)
 
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]:
         return self._images.training
 
     def _evaluation_geometry(self) -> list[Transform]:
         return self._images.evaluation
-
-    def _evaluation_source(self, name: str) -> Source:
-        source = self._split(name).source
-        if self._eval_pipeline.holds_gil or self._only_evaluating:
-            return source  # it would be read in other processes, or only once
-        return RememberedSource(source, self._memory, (name, self._seed))
-
-    @cached_property
-    def _memory(self) -> PixelMemory:
-        default = min(8e9, psutil.virtual_memory().available / 2)
-        return PixelMemory(
-            (default if self.eval_cache_gb is None else self.eval_cache_gb * 1e9) / self._context.ranks_on_node
-        )
 
     @cached_property
     def _folders(self) -> ClassFolders:
@@ -173,18 +96,12 @@ class ImageNetDataModule(StokerDataModule):
             ) from error
 
     @property
-    def _held_out(self) -> int | float:
-        return (0 if "val" in self._folders.paths else AUTO_VAL_SIZE) if self._auto_val_size else self.val_size
+    def _stored_splits(self) -> Collection[str]:
+        return self._folders.paths
 
-    @cached_property
-    def _origins(self) -> dict[str, str]:
-        """For each split, the one on disk that it is read from."""
-        origins = {name: name for name in self._folders.paths}
-        if self._held_out and "train" in origins:
-            if {"val", "test"} <= set(origins):
-                raise ConfigError(f"{self.root} has a validation and a test split already. Leave val_size unset.")
-            origins |= {"test": "val", "val": "train"} if "val" in origins else {"val": "train"}
-        return origins
+    def _images_of(self, stored: str) -> tuple[Listing, Decoding]:
+        decoding = Decoding(exif_orientation=self.exif_orientation, max_pixels=self.max_pixels)
+        return self._folders.listing(stored), decoding
 
     @cached_property
     def _found_classes(self) -> list[str]:
@@ -209,16 +126,14 @@ class ImageNetDataModule(StokerDataModule):
         return imagenet1k() if found and "train" not in self._folders.paths and are_imagenet1k(found) else found
 
     def _read_splits(self, name: str) -> dict[str, Split]:
-        if self._origins[name] == "train":
-            splits = self._read("train").with_validation(self._held_out, self.split_seed)
-            if self.subset_fraction < 1:
-                count = max(1, math.ceil(self.subset_fraction * len(splits["train"].ids) - 1e-9))
-                _, splits["train"] = splits["train"].hold_out(count, self.split_seed + 1)
-            return splits
-        return {name: self._read(self._origins[name])}
+        splits = super()._read_splits(name)
+        if "train" in splits and self.subset_fraction < 1:
+            count = max(1, math.ceil(self.subset_fraction * len(splits["train"].ids) - 1e-9))
+            _, splits["train"] = splits["train"].hold_out(count, self.split_seed + 1)
+        return splits
 
     def _read(self, name: str) -> Split:
-        listing = self._folders.listing(name)
+        listing, decoding = self._images_of(name)
         labels = np.full(len(listing), -1, np.int64) if name == "unlabelled" else self._labels(name)
         usable = (labels >= 0) | (name == "unlabelled")
         usable[self._skipped(name)] = False
@@ -226,7 +141,7 @@ class ImageNetDataModule(StokerDataModule):
             raise DataError(
                 f"No image in {listing.root} is both readable and in a class that is kept.\nCheck the folder."
             )
-        return Split(FileSource(listing, labels, self._decoding), np.flatnonzero(usable))
+        return Split(FileSource(listing, labels, decoding), np.flatnonzero(usable))
 
     def _labels(self, name: str) -> np.ndarray:
         """-1 for a file outside the classes kept."""
@@ -240,23 +155,6 @@ class ImageNetDataModule(StokerDataModule):
                 f"\nRename or remove it in {self._folders.paths[name]}, or set classes to a map that has it."
             )
         return np.array([*(-1 if each in left_out else label_of[each] for each in names), -1], np.int64)[places]
-
-    def _skipped(self, name: str) -> list[int]:
-        listing = self._folders.listing(name)
-        if self.on_bad_image == "error":
-            return []
-        faults = bad_images(listing, self._decoding)
-        named = {listing.describe(file): cause for file, cause in faults.items()}
-        lines = [f"\n  {path}: {cause}" for path, cause in named.items()]
-        if len(faults) > self.max_bad_images:
-            raise DataError(
-                f"{len(faults)} of the {name} images cannot be read, more than max_bad_images={self.max_bad_images}:"
-                f"{''.join(lines[:3])}\nRepair them, or raise max_bad_images."
-            )
-        if named.keys() - self.bad_images.keys():
-            log.warning("Skipping %d of the %s images, which cannot be read:%s", len(faults), name, "".join(lines))
-        self.bad_images |= named
-        return list(faults)
 
 
 class DemoImageNetDataModule(ImageNetDataModule):

@@ -23,6 +23,11 @@ def _unit(bits: np.uint64) -> float:
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
+@subroutine
+def uniform_at(key: np.uint64, counter: int) -> float:
+    return _unit(_hash(key, counter))
+
+
 @kernel
 def derive_keys(key: np.uint64, ids: NDArray[np.int64], out: NDArray[np.uint64]) -> None:
     for row in range(len(ids)):
@@ -34,12 +39,12 @@ def fill_uniform(keys: NDArray[np.uint64], counter: int, out: NDArray[np.float64
     """Fill each row of `out` (N x count) with numbers in [0, 1) from its key, starting at `counter`."""
     for column in range(out.shape[1]):
         for row in range(len(keys)):
-            out[row, column] = _unit(_hash(keys[row], counter + column))
+            out[row, column] = uniform_at(keys[row], counter + column)
 
 
 @kernel
 def shuffle(key: np.uint64, ids: NDArray[np.int64]) -> None:
     """Fisher-Yates, in place."""
     for last in range(len(ids) - 1, 0, -1):
-        other = int(_unit(_hash(key, last)) * (last + 1))
+        other = int(uniform_at(key, last) * (last + 1))
         ids[last], ids[other] = ids[other], ids[last]

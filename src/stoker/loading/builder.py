@@ -1,14 +1,15 @@
 """Turn sample ids into batches, in two steps that may run in different places."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from stoker.sources.base import Source
+from stoker.sources.base import Place, Source
 from stoker.transforms.pipeline import Pipeline
 
 Batch = tuple[Tensor, ...]
@@ -21,6 +22,12 @@ class Task(NamedTuple):
     keys: NDArray[np.uint64]
     sizes: list[int]
     turn: int  # of the first batch; it goes up by one with each step and each epoch
+    box_counts: Sequence[int] = ()  # of its samples, once they are built; columns may be on a device by then
+
+    @property
+    def bounds(self) -> list[tuple[int, int]]:
+        """Each batch's first row and the one after its last."""
+        return list(pairwise([0, *accumulate(self.sizes)]))
 
 
 class BatchBuilder:
@@ -34,22 +41,30 @@ class BatchBuilder:
 
     def __getitem__(self, task: Task) -> tuple[Task, tuple[np.ndarray, ...]]:
         """The task with its columns after the byte stage: pixels (N x 3 x H x W), labels, and perhaps ids."""
-        pixels = np.empty((len(task.ids), 3, *self.pipeline.read_size), np.uint8)
-        self.source.read(task.ids, lambda windows, rows: self.pipeline.place(windows, task.keys[rows]), pixels)
-        columns = self.pipeline.augment(pixels, task.keys), self.source.labels[task.ids]
+        pixels = self._pixels(task, lambda windows, rows: self.pipeline.place(windows, task.keys[rows]))
+        columns = pixels, self.source.labels[task.ids]
         return task, (*columns, task.ids) if self.with_ids else columns
 
     def finish(self, task: Task, columns: Batch) -> list[Batch]:
         """The task's batches, on the device that holds the columns."""
-        pixels, labels, *ids = columns
-        pipeline, bounds = self.pipeline, list(pairwise([0, *accumulate(task.sizes)]))
+        pixels, labels, *others = columns
+        pipeline, bounds = self.pipeline, task.bounds
         images = pipeline.normalise(pixels, task.keys)
         if pipeline.mixes:
             labels = images.new_zeros(len(labels), self.num_classes).scatter_(1, labels[:, None], 1)
             for turn, (start, stop) in enumerate(bounds, task.turn):
                 pipeline.mix(images[start:stop], labels[start:stop], task.keys[start:stop], turn)
         images = pipeline.output.arrange(images, pipeline.dtype)
-        return list(zip(*(_split(column, bounds) for column in (images, labels, *ids)), strict=True))
+        return list(zip(*(_split(column, bounds) for column in (images, labels, *others)), strict=True))
+
+    def assemble(self, task: Task, batches: list[Batch]) -> list[Any]:
+        """The finished batches in the form that the caller gets."""
+        return batches
+
+    def _pixels(self, task: Task, place: Place) -> np.ndarray:
+        pixels = np.empty((len(task.ids), 3, *self.pipeline.read_size), np.uint8)
+        self.source.read(task.ids, place, pixels)
+        return self.pipeline.augment(pixels, task.keys)
 
 
 def _split(column: Tensor, bounds: list[tuple[int, int]]) -> list[Tensor]:

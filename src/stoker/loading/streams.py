@@ -76,7 +76,8 @@ class BatchStream:
             for task, batches in (
                 delivery.transfer.ahead(prepared) if delivery.transfer and delivery.moves else prepared
             ):
-                yield from self.builder.finish(task, batches[0]) if delivery.finishes_on_device else batches
+                finished = self.builder.finish(task, batches[0]) if delivery.finishes_on_device else batches
+                yield from self.builder.assemble(task, finished)
 
     def _prepare(self, built: tuple[Task, tuple[np.ndarray, ...]]) -> tuple[Task, list[Batch]]:
         """A worker's part after the byte stage. Left to the device, a task travels as one unfinished batch."""

@@ -4,6 +4,15 @@ from stoker.models.classifier import Classifier
 from stoker.models.consistency import ConsistencyModel
 from stoker.models.darts.modules import DartsClassifier, DartsSearch
 from stoker.models.resnet9 import ResNet9Classifier
+from stoker.models.ssd import SSD
 from stoker.models.timm_models import TimmClassifier
 
-__all__ = ["Classifier", "ConsistencyModel", "DartsClassifier", "DartsSearch", "ResNet9Classifier", "TimmClassifier"]
+__all__ = [
+    "SSD",
+    "Classifier",
+    "ConsistencyModel",
+    "DartsClassifier",
+    "DartsSearch",
+    "ResNet9Classifier",
+    "TimmClassifier",
+]

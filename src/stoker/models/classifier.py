@@ -10,9 +10,8 @@ from torchmetrics import MeanMetric
 
 from stoker import checks
 from stoker.errors import ConfigError
-from stoker.models.hooks import check_checkpoint_fits, validated_split
+from stoker.models.hooks import check_checkpoint_fits, model_input, validated_split
 from stoker.models.optimization import Optimization
-from stoker.transforms import Output
 
 SCORES = ("loss", "acc", "acc5")
 
@@ -39,8 +38,6 @@ class Classifier(LightningModule):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        if not images.is_floating_point():
-            raise ConfigError("The model needs normalised images. Choose a float dtype, not uint8.")
         return self.network(images.to(self.dtype))
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
@@ -60,8 +57,7 @@ class Classifier(LightningModule):
         return {"id": ids, "prediction": prediction, "confidence": confidence, "label": labels}
 
     def configure_optimizers(self) -> Any:
-        optimizer, schedule = self.optimization.build(self.parameters(), self.trainer.estimated_stepping_batches)
-        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+        return self.optimization.for_trainer(self.parameters(), self.trainer)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         check_checkpoint_fits(self, checkpoint)
@@ -73,8 +69,7 @@ class Classifier(LightningModule):
             if self.training and mask.ndim == 3 and mask.shape[1] > 1:
                 raise ConfigError("A classifier takes one optimiser step for each batch. Unset device_batches.steps.")
             batch = [batch[name][mask] for name in ("image", "label", "id") if name in batch]
-        output = getattr(getattr(self.trainer, "datamodule", None), "output", None)
-        return [output.as_nchw(batch[0]) if isinstance(output, Output) else batch[0], *batch[1:]]
+        return [model_input(self, batch[0]), *batch[1:]]
 
     def _logged_loss(self, batch: Any, name: str) -> Tensor:
         images, labels, *_ = self._columns(batch)

@@ -99,7 +99,7 @@ class ConsistencyModel(LightningModule):
         raise ConfigError("A consistency model predicts no classes. Use mode=validate or mode=test.")
 
     def configure_optimizers(self) -> Any:
-        optimizer, schedule = self.optimization.build(self.parameters(), self.trainer.estimated_stepping_batches)
+        optimizer, schedule = self.optimization.build(self.parameters(), self.trainer)
         return [optimizer], [schedule]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -2,9 +2,28 @@
 
 from typing import Any
 
+import torch.distributed
 from lightning.pytorch import LightningModule, Trainer
+from torch import Tensor
 
-from stoker.errors import ResumeError
+from stoker.errors import ConfigError, ResumeError
+from stoker.transforms import Output
+
+
+def model_input(model: LightningModule, images: Tensor) -> Tensor:
+    """A view of a batch's images as N x 3 x H x W, in whichever form the DataModule delivers them."""
+    if not images.is_floating_point():
+        raise ConfigError("The model needs normalised images. Choose a float dtype, not uint8.")
+    output = getattr(getattr(model._trainer, "datamodule", None), "output", None)
+    return output.as_nchw(images) if isinstance(output, Output) else images
+
+
+def from_all_ranks(own: list[Any], trainer: Trainer) -> list[Any]:
+    """Every rank's list, one after the other, on every rank."""
+    of_ranks: list[Any] = [own] * trainer.world_size
+    if trainer.world_size > 1:
+        torch.distributed.all_gather_object(of_ranks, own)
+    return [entry for part in of_ranks for entry in part]
 
 
 def validated_split(trainer: Trainer, dataloader_idx: int) -> str:

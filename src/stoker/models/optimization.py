@@ -1,9 +1,11 @@
 """Optimisers and learning-rate schedules."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
+from lightning.pytorch import Trainer
 from torch.optim.lr_scheduler import LambdaLR
 
 from stoker import checks
@@ -23,12 +25,15 @@ class Optimization:
     """How weights are trained.
 
     Args:
-        optimizer: `sgd` (with Nesterov momentum) or `adamw`.
+        optimizer: `sgd` or `adamw`.
         lr: the peak learning rate. By default 0.1 for SGD and 0.001 for AdamW.
         momentum: SGD's momentum, or AdamW's first beta.
         weight_decay: by default 0.0005 for SGD and 0.05 for AdamW.
         schedule: `one_cycle` (linear up, then linear down to 0), `cosine` or `constant`. It moves at every step.
         warmup: the share of all steps spent rising to `lr`. By default 0.25 for `one_cycle` and otherwise 0.
+        nesterov: whether SGD's momentum is Nesterov's.
+        decay_epochs: after each of these many epochs the rate falls to a tenth, whatever the schedule.
+        lr_batch_size: if given, `lr` is for a global batch of this size, and is scaled to the real one.
     """
 
     def __init__(
@@ -39,6 +44,9 @@ class Optimization:
         weight_decay: float | None = None,
         schedule: str = "one_cycle",
         warmup: float | None = None,
+        nesterov: bool = True,
+        decay_epochs: Sequence[int] = (),
+        lr_batch_size: int | None = None,
     ) -> None:
         self.optimizer = checks.choice("optimizer", optimizer, DEFAULTS)
         self.schedule = checks.choice("schedule", schedule, SCHEDULES)
@@ -47,16 +55,29 @@ class Optimization:
         self.momentum = checks.number("momentum", momentum, 0, 0.9999)
         self.weight_decay = checks.number("weight_decay", default_decay if weight_decay is None else weight_decay, 0)
         self.warmup = checks.number("warmup", SCHEDULES[schedule][1] if warmup is None else warmup, 0, 1)
+        self.nesterov = checks.flag("nesterov", nesterov) and self.momentum > 0
+        self.decay_epochs = [checks.integer("decay_epochs", epoch, 0) for epoch in decay_epochs]
+        self.lr_batch_size = checks.optional_integer("lr_batch_size", lr_batch_size, 1)
 
-    def build(self, parameters: Iterable[torch.Tensor], steps: float) -> tuple[torch.optim.Optimizer, LambdaLR]:
-        """The optimiser, and its schedule over `steps` steps. Lightning gives -1 or infinity for a run with no end."""
+    def build(self, parameters: Iterable[torch.Tensor], trainer: Trainer) -> tuple[torch.optim.Optimizer, LambdaLR]:
+        """The optimiser, and its schedule, which must be moved at every step."""
+        steps, lr = trainer.estimated_stepping_batches, self.lr  # -1 or infinity for a run with no end
+        if self.decay_epochs or self.lr_batch_size:
+            trainer.fit_loop.setup_data()
+        if self.lr_batch_size:
+            loader: Any = trainer.train_dataloader
+            lr *= loader.stream.global_batch_size * trainer.accumulate_grad_batches / self.lr_batch_size
+        falls = [
+            epoch * math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+            for epoch in self.decay_epochs
+        ]
         optimizer: torch.optim.Optimizer
         if self.optimizer == "sgd":
             optimizer = torch.optim.SGD(
-                parameters, self.lr, self.momentum, weight_decay=self.weight_decay, nesterov=self.momentum > 0
+                parameters, lr, self.momentum, weight_decay=self.weight_decay, nesterov=self.nesterov
             )
         else:
-            optimizer = torch.optim.AdamW(parameters, self.lr, (self.momentum, 0.999), weight_decay=self.weight_decay)
+            optimizer = torch.optim.AdamW(parameters, lr, (self.momentum, 0.999), weight_decay=self.weight_decay)
         if not 0 <= steps < math.inf:
             if self.schedule != "constant" or self.warmup:
                 raise ConfigError(
@@ -66,6 +87,12 @@ class Optimization:
         decay, rising = SCHEDULES[self.schedule][0], round(self.warmup * steps)
 
         def share(step: int) -> float:
-            return (step + 1) / rising if step < rising else decay(min((step - rising) / max(steps - rising, 1), 1))
+            level = (step + 1) / rising if step < rising else decay(min((step - rising) / max(steps - rising, 1), 1))
+            return level * 0.1 ** sum(step >= fall for fall in falls)
 
         return optimizer, LambdaLR(optimizer, share)
+
+    def for_trainer(self, parameters: Iterable[torch.Tensor], trainer: Trainer) -> Any:
+        """What `configure_optimizers` returns."""
+        optimizer, schedule = self.build(parameters, trainer)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]

@@ -78,6 +78,19 @@ def pretrained_config(name: str) -> dict[str, Any]:
         return load(model_name)[0]
 
 
+def create_backbone(name: str, pretrained: bool, *, reduction: int) -> Any:
+    """A network that gives a list of one feature map: the last with at most this reduction."""
+    import timm
+
+    name = _timm_name(name)
+    with _explained(name):
+        with torch.device("meta"):
+            outline: Any = timm.create_model(name, features_only=True)
+        reductions = outline.feature_info.reduction()
+        level = max((level for level, each in enumerate(reductions) if each <= reduction), default=0)
+        return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=[level])
+
+
 def _timm_name(name: str) -> str:
     import timm  # takes seconds, which runs with other models should not pay
 

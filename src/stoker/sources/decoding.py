@@ -2,6 +2,8 @@
 
 import io
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -46,7 +48,7 @@ class OpenImage:
             self._pixels, exif = _decode_whole(contents, decoding)
             height, width, _ = self._pixels.shape
             self.bytes_held = self._pixels.size
-        self._orientation = _orientation(exif) if exif and decoding.exif_orientation else 1
+        self._orientation = orientation_in(exif) if decoding.exif_orientation else 1
         self.size = (width, height) if self._orientation >= 5 else (height, width)
 
     def pixels(self, rows: int) -> NDArray[np.uint8]:
@@ -69,14 +71,28 @@ def _decode_whole(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.u
     return _decode_with_pillow(contents, decoding)
 
 
+def size_by_pillow(contents: bytearray) -> tuple[int, int, int]:
+    """The height and width as `OpenImage` decodes them, and the EXIF orientation that it would then apply."""
+    with _opened_by_pillow(contents) as image:
+        if image.format == "TIFF" or (image.format == "PNG" and b"eXIf" in contents):
+            image.load()  # which turns a TIFF upright, and finds EXIF behind a PNG's pixels
+        return image.height, image.width, orientation_in(image.info.get("exif", b""))
+
+
 def _decode_with_pillow(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.uint8], bytes]:
+    with _opened_by_pillow(contents) as image:
+        decoding.check_size(image.height, image.width)
+        image.load()
+        return _rgb(image), image.info.get("exif", b"")
+
+
+@contextmanager
+def _opened_by_pillow(contents: bytearray) -> Iterator[Image.Image]:
     if not contents:
         raise BadImageError("the file is empty")
     try:
         with Image.open(io.BytesIO(contents), formats=_known_formats()) as image:
-            decoding.check_size(image.height, image.width)
-            image.load()
-            return _rgb(image), image.info.get("exif", b"")
+            yield image
     except Image.UnidentifiedImageError as error:
         raise BadImageError(f"it is damaged, or in none of the formats {', '.join(FORMATS)}") from error
     except (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
@@ -100,8 +116,10 @@ def _rgb(image: Image.Image) -> NDArray[np.uint8]:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _orientation(exif: bytes) -> int:
+def orientation_in(exif: bytes) -> int:
     """1 to 8; 1 if the tag is missing or damaged. Pillow's parser would warn about each damaged file."""
+    if not exif:
+        return 1
     tiff = exif.removeprefix(b"Exif\0\0")
     order = "<" if tiff[:2] == b"II" else ">"
     try:

@@ -1,5 +1,6 @@
 """Generated images of ten shapes, in CIFAR-10's binary format or as JPEGs, for trying things out with no download."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from stoker.storage import create_once
 
 IMAGES_PER_FILE = 800
 PHOTOS_PER_CLASS = {"train": 150, "val": 20}
+SCENES = {"train": 1000, "val": 100}
+SCENE_SHAPES = ("disc", "frame", "triangle", "plus")
 REMEDY = "Set root, or STOKER_CACHE, to a writable folder."
 FOLDER = "stoker-demo-1"  # a change to the images needs a new number
 
@@ -47,6 +50,51 @@ def write_demo(root: Path) -> None:
 def write_demo_photos(root: Path) -> Path:
     """Returns the folder with train/ and val/."""
     return create_once(root / f"{FOLDER}-photos", _write_photos, REMEDY)
+
+
+def write_demo_scenes(root: Path) -> Path:
+    """Returns the folder, which is laid out as COCO's."""
+    return create_once(root / f"{FOLDER}-scenes", _write_scenes, REMEDY)
+
+
+def _write_scenes(folder: Path) -> None:
+    generator = np.random.RandomState(0)
+    (folder / "annotations").mkdir(parents=True)
+    categories = [{"id": number, "name": name} for number, name in enumerate(SCENE_SHAPES, 1)]
+    for split, count in SCENES.items():
+        (folder / split).mkdir()
+        images, annotations = [], []
+        for image_id in range(1, count + 1):
+            pixels, boxes = _draw_scene(generator)
+            name, (height, width, _) = f"{image_id:04}.jpg", pixels.shape
+            Image.fromarray(pixels).save(folder / split / name, quality=90)
+            images.append({"id": image_id, "file_name": name, "height": height, "width": width})
+            annotations += [{"image_id": image_id, "category_id": category, "bbox": box} for category, box in boxes]
+        for number, annotation in enumerate(annotations, 1):
+            annotation["id"] = number
+        contents = {"images": images, "annotations": annotations, "categories": categories}
+        (folder / f"annotations/instances_{split}.json").write_text(json.dumps(contents))
+
+
+def _draw_scene(generator: np.random.RandomState) -> tuple[NDArray[np.uint8], list[tuple[int, list[int]]]]:
+    """H x W x 3 with up to four shapes that do not touch, and each one's category and box."""
+    height, width = generator.randint(144, 192, 2)
+    background = generator.uniform(0, 255, 3)
+    pixels, taken, boxes = np.tile(background, (height, width, 1)), np.zeros((height, width), np.bool_), []
+    rows, columns = np.mgrid[:height, :width]
+    for _ in range(4):
+        kind, radius = generator.randint(len(SCENE_SHAPES)), generator.randint(14, 40)
+        x = (columns - generator.randint(radius, width - radius)) / radius
+        y = (rows - generator.randint(radius, height - radius)) / radius
+        square, inside = np.maximum(abs(x), abs(y)) <= 1, SHAPES[SCENE_SHAPES[kind]](x, y)
+        if not (taken & square).any():
+            taken |= square
+            pixels[inside] = (background + generator.uniform(64, 192, 3)) % 255
+            left, top = int(columns[inside].min()), int(rows[inside].min())
+            boxes.append(
+                (kind + 1, [left, top, int(columns[inside].max()) + 1 - left, int(rows[inside].max()) + 1 - top])
+            )
+    return (pixels + generator.normal(0, 6, (height, width, 1))).clip(0, 255).astype(np.uint8), boxes
 
 
 def _write_photos(folder: Path) -> None:

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker.errors import DataError
+from stoker.sources import jpeg
 from stoker.sources.base import Place, Source
-from stoker.sources.decoding import BadImageError, Decoding, OpenImage
+from stoker.sources.decoding import BadImageError, Decoding, OpenImage, orientation_in, size_by_pillow
 from stoker.sources.listing import Listing
 from stoker.sources.rendering import render, rows_needed, turn_upside_down
 from stoker.windows import Windows
 
 MAX_FILE_BYTES = 2**30
+HEADER_BYTES = (4096, 2**17)  # most headers end within the first; a camera's has a thumbnail
 GROUP_BYTES = 4 * 2**20  # images are opened this much at a time, so that their windows are drawn together
 
 
@@ -64,6 +66,21 @@ class FileSource(Source):
 
 
 def open_image(listing: Listing, file: int, decoding: Decoding) -> OpenImage:
+    return OpenImage(read_file(listing, file), decoding)
+
+
+def stored_size(listing: Listing, file: int) -> tuple[int, int, int]:
+    """The height, width and EXIF orientation in a file's header. The size is 0 if it cannot be read."""
+    try:
+        for limit in HEADER_BYTES:
+            if header := jpeg.read_header(read_file(listing, file, limit), whole=False):
+                return header.height, header.width, orientation_in(header.exif)
+        return size_by_pillow(read_file(listing, file))
+    except BadImageError:
+        return 0, 0, 1
+
+
+def read_file(listing: Listing, file: int, limit: int = MAX_FILE_BYTES) -> bytearray:
     path, offset, size = listing.locate(file)
     try:
         with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path for each image is slow)
@@ -72,8 +89,8 @@ def open_image(listing: Listing, file: int, decoding: Decoding) -> OpenImage:
                 raise BadImageError("the file is larger than 1 GiB")
             if offset:
                 stream.seek(offset)
-            contents = bytearray(size)
+            contents = bytearray(min(size, limit))
             del contents[stream.readinto(contents) :]
     except OSError as error:
         raise BadImageError(error.strerror) from error
-    return OpenImage(contents, decoding)
+    return contents

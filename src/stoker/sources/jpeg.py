@@ -19,8 +19,8 @@ class Header(NamedTuple):
     exif: bytes
 
 
-def read_header(contents: bytes | bytearray) -> Header | None:
-    """None unless the file is a whole, 8-bit JPEG in grey or in three colours."""
+def read_header(contents: bytes | bytearray, *, whole: bool = True) -> Header | None:
+    """None unless it is an 8-bit JPEG in grey or in three colours, and, if `whole`, goes on to its end."""
     if contents[:2] != b"\xff\xd8":
         return None
     at, frame_at, frame_kind, exif = 2, 0, 0, b""
@@ -40,7 +40,7 @@ def read_header(contents: bytes | bytearray) -> Header | None:
         return None
     plain = prefix == 0xFF and frame_at and bits == 8 and components in (1, 3) and height and width
     # The decoder would fill a cut-off file with grey.
-    if not plain or contents.rfind(END_OF_IMAGE, at) < 0:
+    if not plain or (whole and contents.rfind(END_OF_IMAGE, at) < 0):
         return None
     return Header(height, width, frame_at + 1 if one_scan else None, exif)
 

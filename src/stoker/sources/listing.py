@@ -1,8 +1,12 @@
 """The image files under a folder or in a tar, as a few arrays. Millions of Python strings would cost far more."""
 
 import os
-from dataclasses import dataclass
+from bisect import bisect_right
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,20 +49,58 @@ class Listing:
         folder = self.folders[self._group(file)]
         return f"{folder}/{self.name(file)}" if folder else self.name(file)
 
+    def relative_paths(self) -> list[str]:
+        """Of all files, several times faster than one by one."""
+        names, prefixes = self.names.tobytes(), [f"{folder}/" if folder else "" for folder in self.folders.tolist()]
+        groups = np.repeat(np.arange(len(prefixes)), self.group_sizes).tolist()
+        spans = pairwise([0, *self.name_ends.tolist()])
+        return [
+            prefixes[group] + os.fsdecode(names[start:end]) for group, (start, end) in zip(groups, spans, strict=True)
+        ]
+
+    def take(self, files: NDArray[np.int64]) -> Self:
+        """The listing of these files, which must be in rising order."""
+        lengths = np.diff(self.name_ends, prepend=0)[files]
+        ends = lengths.cumsum()
+        return replace(
+            self,
+            group_ends=files.searchsorted(self.group_ends),
+            names=self.names[np.repeat(self.name_ends[files] - ends, lengths) + np.arange(lengths.sum())],
+            name_ends=ends,
+            extents=self.extents[files] if len(self.extents) else self.extents,
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "root"}
+
     def locate(self, file: int) -> tuple[str, int, int | None]:
         """The path to open, the offset in it, and the size if that is not all of it."""
-        group = self._group(file)
-        if not self.tars[group]:
-            return f"{self.root}/{self.folders[group] or '.'}/{self.name(file)}", 0, None
+        path, is_tar = self._homes[self._group(file)]
+        if not is_tar:
+            return path + self.name(file), 0, None
         offset, size = self.extents[file].tolist()
-        return str(self.root / self.tars[group]), offset, size
+        return path, offset, size
 
     def describe(self, file: int) -> str:
         tar = self.tars[self._group(file)]
         return f"{self.relative_path(file)} in {self.root / tar}" if tar else str(self.root / self.relative_path(file))
 
     def _group(self, file: int) -> int:
-        return int(self.group_ends.searchsorted(file, "right"))
+        return bisect_right(self._ends, file)
+
+    # Plain lists, as NumPy takes microseconds to give one item.
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        return self.group_ends.tolist()
+
+    @cached_property
+    def _homes(self) -> list[tuple[str, bool]]:
+        """Each group's folder, with its slash, or else its tar."""
+        groups = zip(self.folders.tolist(), self.tars.tolist(), strict=True)
+        return [
+            (str(self.root / tar), True) if tar else (f"{self.root}/{folder or '.'}/", False) for folder, tar in groups
+        ]
 
 
 def stamp(status: os.stat_result) -> tuple[int, int]:

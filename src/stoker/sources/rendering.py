@@ -31,8 +31,7 @@ def render(image: NDArray[np.uint8], windows: Windows, row: int, out: NDArray[np
     if windows.resizing is None:
         image = np.require(image, requirements=("C", "W"))
     else:
-        top, left, height, width = windows.resizing.regions[row].tolist()
-        region = image[top : top + height, left : left + width]
+        region = _region(image, windows.resizing.regions[row].tolist(), windows.resizing.fill)
         image = _resized(region, windows.resizing.sizes[row].tolist(), windows.resizing.interpolation)
     scratch, fill = np.empty((3, *image.shape[:2]), np.uint8), np.array(windows.fill, np.uint8)
     copy_interleaved_window(image, windows.top[row], windows.left[row], windows.mirrored[row], fill, scratch, out)
@@ -42,6 +41,17 @@ def turn_upside_down(images: NDArray[np.uint8], windows: Windows) -> None:
     """The last step of a read, in place on N x 3 x H x W."""
     if windows.upside_down is not None:
         images[windows.upside_down] = images[windows.upside_down, :, ::-1]
+
+
+def _region(image: NDArray[np.uint8], region: list[int], fill: tuple[int, ...]) -> NDArray[np.uint8]:
+    top, left, height, width = region
+    inside = image[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
+    if inside.shape[:2] == (height, width):
+        return inside
+    canvas = np.empty((height, width, 3), np.uint8)
+    canvas[:] = np.tile(np.array(fill, np.uint8), (width, 1))
+    canvas[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return canvas
 
 
 def _resized(view: NDArray[np.uint8], size: list[int], interpolation: str) -> NDArray[np.uint8]:

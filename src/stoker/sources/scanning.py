@@ -1,13 +1,10 @@
 """Make a listing, and keep it in the cache until a folder changes."""
 
-import hashlib
 import os
 import tarfile
 import time
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import fields
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -15,8 +12,8 @@ import numpy as np
 from tqdm import tqdm
 
 from stoker.errors import DataError
+from stoker.sources.caching import Arrays, cache_path, cached_arrays
 from stoker.sources.listing import Listing, stamp
-from stoker.storage import CACHE_REMEDY, cache_folder, locked, replacing
 
 # HEIC cannot be decoded, but is listed so that a folder of phone photos gives an error and not half a dataset.
 EXTENSIONS = (
@@ -44,26 +41,12 @@ def is_image(name: str) -> bool:
 
 def list_images(root: Path) -> Listing:
     """All images under a folder or in an uncompressed tar, tars within them included."""
-    key = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:24]
-    path = cache_folder() / "listings" / f"{key}-{CACHE_VERSION}.npz"
-    if (listing := _load_if_fresh(path, root)) is not None:
-        return listing
-    with locked(path, CACHE_REMEDY):
-        if (listing := _load_if_fresh(path, root)) is None:  # unless another process has just made it
-            listing = _Scan(root).listing()
-            with replacing(path) as draft:
-                np.savez(draft, **{field.name: getattr(listing, field.name) for field in fields(listing)[1:]})
-    return listing
 
+    def is_fresh(saved: Arrays) -> bool:
+        return [list(stamp((root / part).stat())) for part in saved["watched"]] == saved["stamps"].tolist()
 
-def _load_if_fresh(path: Path, root: Path) -> Listing | None:
-    try:
-        with np.load(path) as saved:
-            if [list(stamp((root / part).stat())) for part in saved["watched"]] == saved["stamps"].tolist():
-                return Listing(root=root, **saved)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # not made yet, a folder is gone, or it is damaged
-        pass
-    return None
+    path = cache_path("listings", root.resolve(), CACHE_VERSION)
+    return Listing(root=root, **cached_arrays(path, is_fresh, lambda: _Scan(root).listing().to_arrays()))
 
 
 class _Scan:

@@ -1,6 +1,7 @@
 """Batch transforms. Each image gets its own draw, keyed on the seed, the epoch and the sample."""
 
 from stoker.transforms.base import FloatTransform, NoAugmentation, PixelTransform, Transform
+from stoker.transforms.box_geometry import SSDCrop, ZoomOut
 from stoker.transforms.draws import Draws
 from stoker.transforms.erasing import Cutout, RandomErasing
 from stoker.transforms.floats import beside
@@ -35,8 +36,10 @@ __all__ = [
     "RandomResizedCrop",
     "RandomVerticalFlip",
     "Resize",
+    "SSDCrop",
     "Standardize",
     "Transform",
     "TrivialAugment",
+    "ZoomOut",
     "beside",
 ]

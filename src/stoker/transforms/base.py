@@ -40,6 +40,11 @@ class Transform:
 
     stage: ClassVar[Stage]
 
+    @property
+    def moves_pixels(self) -> bool:
+        """Whether it can move or mix pixels in a way that boxes do not follow. Detection refuses it then."""
+        return False
+
     def for_dataset(self, traits: Traits) -> "Transform":
         """This transform, or a copy with its unset options taken from the dataset."""
         return self
@@ -65,6 +70,7 @@ class GeometryTransform(Transform, ABC):
     """Chooses which part of each image is read. It sees no pixels."""
 
     stage = Stage.GEOMETRY
+    selects: ClassVar[bool] = False  # if so, it comes before the resize, and needs one
     resizes: ClassVar[bool] = False
     crops: ClassVar[bool] = False
 

@@ -23,7 +23,8 @@ WITHOUT_MAGNITUDE: dict[str, Step] = {
     "equalize": (Opcode.EQUALIZE,),
     "invert": (Opcode.SOLARIZE, 0),
 }
-SIGNED = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate", *ENHANCEMENTS)
+MOVING = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
+SIGNED = (*MOVING, *ENHANCEMENTS)
 OPERATIONS = (*SIGNED, "posterize", "solarize", *WITHOUT_MAGNITUDE)
 
 

@@ -26,19 +26,29 @@ class PerSample(PixelTransform):
     Args:
         evaluation: takes the callable's place in evaluation.
         takes: `pil` for a Pillow image, or `tensor` for uint8 3 x H x W.
+        keeps_positions: your word that every pixel stays where it is, which detection needs.
     """
 
     holds_gil = True
 
     def __init__(
-        self, transform: Callable[[Any], Any], evaluation: Callable[[Any], Any] | None = None, takes: str = "pil"
+        self,
+        transform: Callable[[Any], Any],
+        evaluation: Callable[[Any], Any] | None = None,
+        takes: str = "pil",
+        keeps_positions: bool = False,
     ) -> None:
         for given in (transform, evaluation or transform):
             if not callable(given) or isinstance(given, type):
                 raise ConfigError(f"PerSample takes something that can be called on an image, not {given!r}.")
         self.transform, self.evaluation = transform, evaluation
         self.takes = checks.choice("PerSample takes", takes, ("pil", "tensor"))
+        self.keeps_positions = checks.flag("PerSample keeps_positions", keeps_positions)
         self._shape: tuple[int, ...] = ()
+
+    @property
+    def moves_pixels(self) -> bool:
+        return not self.keeps_positions
 
     def for_dataset(self, traits: Traits) -> Self:
         """Learns the size and type of the results from one trial on noise."""
@@ -49,7 +59,7 @@ class PerSample(PixelTransform):
         return bound
 
     def for_evaluation(self) -> "PerSample | None":
-        return None if self.evaluation is None else PerSample(self.evaluation, takes=self.takes)
+        return None if self.evaluation is None else PerSample(self.evaluation, None, self.takes, self.keeps_positions)
 
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         return self._shape[1], self._shape[2]

@@ -48,7 +48,7 @@ class Pipeline:
         order = slice(None, None, -1 if output.bgr else 1)
         traits = replace(traits, mean=traits.mean[order], std=traits.std[order], value_range=output.value_range)
         seen: Counter[str] = Counter()
-        for given in sorted([*transforms, *filter(None, [normalization])], key=lambda transform: transform.stage):
+        for given in sorted([*transforms, *filter(None, [normalization])], key=_place_in_order):
             if given is normalization and self.normalises_itself:
                 continue
             transform, name = given.for_dataset(replace(traits, size=self.size)), type(given).__name__
@@ -58,11 +58,17 @@ class Pipeline:
             self.size = transform.output_size(self.size)
             self.read_size = self.size if transform.stage == Stage.GEOMETRY else self.read_size
             self.normalises_itself |= isinstance(transform, PixelTransform) and transform.gives_floats
-        self._mixers = [transform for transform, _ in self._streams if isinstance(transform, MixTransform)]
+        self.transforms: list[Transform] = [transform for transform, _ in self._streams]
+        self._mixers = [transform for transform in self.transforms if isinstance(transform, MixTransform)]
+        selecting, resizing = (
+            [each for each in self.transforms if getattr(each, kind, False)] for kind in ("selects", "resizes")
+        )
+        if selecting and not resizing:
+            raise ConfigError(f"{selecting[0]!r} leaves images of different sizes. Add a Resize to the geometry.")
 
     @property
     def holds_gil(self) -> bool:
-        return any(isinstance(transform, PixelTransform) and transform.holds_gil for transform, _ in self._streams)
+        return any(isinstance(transform, PixelTransform) and transform.holds_gil for transform in self.transforms)
 
     @property
     def mixes(self) -> bool:
@@ -116,6 +122,10 @@ class Pipeline:
                 )
             if earlier.stage == transform.stage == Stage.DEQUANTIZE:
                 raise ConfigError("Images can be dequantised only once. Remove one Dequantize.")
+
+
+def _place_in_order(transform: Transform) -> tuple[Stage, bool]:
+    return transform.stage, not getattr(transform, "selects", False)
 
 
 def _check_result(transform: Transform, result: Any, shape: Sequence[int], dtype: Any) -> None:

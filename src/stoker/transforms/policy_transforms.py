@@ -12,7 +12,7 @@ from stoker import checks
 from stoker.transforms.base import PixelTransform, Traits
 from stoker.transforms.draws import Draws
 from stoker.transforms.magnitudes import Scale
-from stoker.transforms.operations import OPERATIONS, WARPS, apply_steps, step_table
+from stoker.transforms.operations import MOVING, OPERATIONS, WARPS, apply_steps, step_table
 from stoker.transforms.policies import POLICIES, checked_policy
 
 Choices = tuple[tuple[str, int], ...]  # (operation, level)
@@ -21,6 +21,10 @@ RANDOM_OPERATIONS = tuple(operation for operation in OPERATIONS if operation != 
 
 
 class _Policy(PixelTransform):
+    @property
+    def moves_pixels(self) -> bool:
+        return True
+
     def __init__(self, interpolation: str | None, fill: int | Sequence[int]) -> None:
         name = type(self).__name__
         self.interpolation = (
@@ -64,6 +68,10 @@ class AutoAugment(_Policy):
         self.policy = None if policy is None else checked_policy(policy)
         self.variant = checks.choice("AutoAugment variant", variant, ("torchvision", "cdarts"))
         super().__init__(interpolation, (128 if variant == "cdarts" else 0) if fill is None else fill)
+
+    @property
+    def moves_pixels(self) -> bool:
+        return not isinstance(self.policy, tuple) or any(name in MOVING for row in self.policy for name, _, _ in row)
 
     def for_dataset(self, traits: Traits) -> Self:
         bound = copy(self)

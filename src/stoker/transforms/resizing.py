@@ -44,8 +44,7 @@ class Resize(_Resizer):
         return height, width
 
     def place(self, windows: Windows, draws: Draws) -> None:
-        regions = np.column_stack([windows.top, windows.left, windows.height, windows.width])
-        windows.resize(regions, self._sizes(windows.height, windows.width), self.interpolation)
+        windows.resize(windows.regions, self._sizes(windows.height, windows.width), self.interpolation)
 
     def _sizes(self, heights: np.ndarray, widths: np.ndarray) -> np.ndarray:
         sizes = np.tile(self.size, (len(heights), 1))
@@ -89,4 +88,5 @@ class RandomResizedCrop(_Resizer):
         sizes = np.where(fits[first], [heights[first], widths[first]], largest).astype(np.int64)
         slack = [height, width] - sizes
         corners = np.where(fits[first], draws.integers(slack.T + 1, count=2).T, slack // 2)
+        corners += windows.regions.T[:2]
         windows.resize(np.column_stack([*corners, *sizes]), np.tile(self.size, (len(height), 1)), self.interpolation)

@@ -47,9 +47,7 @@ class DartsSearch(Classifier):
         self.warmup_epochs = checks.integer("warmup_epochs", warmup_epochs, 0)
 
     def configure_optimizers(self) -> Any:
-        weights, schedule = self.optimization.build(
-            self.network.weight_parameters(), self.trainer.estimated_stepping_batches
-        )
+        weights, schedule = self.optimization.build(self.network.weight_parameters(), self.trainer)
         architecture = torch.optim.Adam(
             self.network.architecture_parameters(), self.arch_lr, (0.5, 0.999), weight_decay=self.arch_weight_decay
         )

@@ -1,0 +1,2 @@
+defaults:
+  - /model/ssd@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /model/ssd_small@_here_

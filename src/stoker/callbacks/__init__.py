@@ -1,0 +1,5 @@
+"""Lightning callbacks."""
+
+from stoker.callbacks.mlperf import MLPerfLog
+
+__all__ = ["MLPerfLog"]

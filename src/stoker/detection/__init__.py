@@ -1,0 +1,7 @@
+"""Anchors, matching, decoding and scoring for single-shot detectors."""
+
+from stoker.detection.anchors import Anchors
+from stoker.detection.batches import EvaluationBatch, TrainingBatch
+from stoker.detection.decoding import Detections, decode, to_offsets
+
+__all__ = ["Anchors", "Detections", "EvaluationBatch", "TrainingBatch", "decode", "to_offsets"]

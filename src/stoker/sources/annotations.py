@@ -1,0 +1,167 @@
+"""One split of a detection dataset as arrays: parsed once, repaired, and cached."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from stoker.errors import DataError
+from stoker.sources.caching import cache_path, cached_arrays
+from stoker.sources.class_maps import normalised
+from stoker.sources.coco_images import find_files, find_frames
+from stoker.sources.coco_json import Records, read_records
+from stoker.sources.files import stored_size
+from stoker.sources.listing import Listing, stamp
+from stoker.sources.scanning import list_images
+
+CACHE_VERSION = 1
+ROUNDING = 0.011  # pixels; COCO's coordinates have two decimals
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotations:
+    """N images in the order of their files' paths, and M boxes grouped by image.
+
+    Attributes:
+        sizes: N x 2, the height and width that the boxes refer to.
+        pixel_sizes: N x 2, those of the images, or 0 where they are unknown.
+        box_starts: N + 1, where each image's boxes begin.
+        boxes: M x 4: left, top, width, height. All are inside their image, and none is empty.
+        category_rows: each box's place in `categories`.
+        categories: `id`, `name` and `supercategory` of each.
+        upright: whether the boxes were drawn on images turned by their EXIF orientation.
+        repairs: how often each kind of fault was repaired.
+        missing: the records whose file was not found. They are left out.
+    """
+
+    image_ids: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    pixel_sizes: NDArray[np.int64]
+    box_starts: NDArray[np.int64]
+    boxes: NDArray[np.float64]
+    areas: NDArray[np.float64]
+    crowd: NDArray[np.bool_]
+    category_rows: NDArray[np.int64]
+    categories: list[dict[str, Any]]
+    upright: bool
+    repairs: dict[str, int]
+    missing: list[str]
+
+    @property
+    def image_rows(self) -> NDArray[np.int64]:
+        """Each box's image."""
+        return np.repeat(np.arange(len(self.image_ids)), np.diff(self.box_starts))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        rest = json.dumps({name: value for name, value in values.items() if name not in arrays})
+        return arrays | {"about": np.frombuffer(rest.encode(), np.uint8)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        values = arrays | json.loads(arrays["about"].tobytes())
+        return cls(**{field.name: values[field.name] for field in fields(cls)})
+
+
+def load_annotations(path: Path, images: Path, box_frame: str) -> tuple[Listing, Annotations]:
+    """The images that the file names, and what it says of them."""
+    for given in (path, images):
+        if not given.exists():
+            raise DataError(f"There is no {given}.\nCheck the path.")
+    listing = list_images(images)
+    stamps = np.append(listing.stamps, [*stamp(path.stat()), path.stat().st_size])
+    arrays = cached_arrays(
+        cache_path("annotations", path.resolve(), images.resolve(), box_frame, CACHE_VERSION),
+        lambda saved: np.array_equal(saved["stamps"], stamps),
+        lambda: _index(read_records(path), listing, box_frame) | {"stamps": stamps},
+    )
+    return listing.take(arrays["files"]), Annotations.from_arrays(arrays)
+
+
+def without_boxes(listing: Listing) -> Annotations:
+    """For a folder of images alone. Their ids count from 1."""
+    stored, turned = _measured(listing, np.arange(len(listing)))
+    sizes, none = np.where(turned[:, None], stored[:, ::-1], stored), np.empty(0, np.int64)
+    return Annotations(
+        image_ids=np.arange(1, len(listing) + 1),
+        sizes=np.maximum(sizes, 1),
+        pixel_sizes=sizes,
+        box_starts=np.zeros(len(listing) + 1, np.int64),
+        boxes=np.empty((0, 4)),
+        areas=np.empty(0),
+        crowd=np.empty(0, np.bool_),
+        category_rows=none,
+        categories=[],
+        upright=True,
+        repairs={},
+        missing=[],
+    )
+
+
+def _measured(listing: Listing, files: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """Each file's stored height and width, and whether EXIF swaps them."""
+    progress = tqdm(files.tolist(), f"Measuring {listing.root}", unit=" images", delay=1)
+    headers = np.array([stored_size(listing, file) if file >= 0 else (0, 0, 1) for file in progress], np.int64)
+    return headers.reshape(-1, 3)[:, :2], headers.reshape(-1, 3)[:, 2] >= 5
+
+
+def _index(records: Records, listing: Listing, box_frame: str) -> dict[str, np.ndarray]:
+    files = find_files(records, listing)
+    stored, turned = _measured(listing, files)
+    sizes, upright = find_frames(records, stored, turned, box_frame)
+    pixel_sizes = np.where(turned[:, None] & upright, stored[:, ::-1], stored)
+    boxes, clipped = _inside(records.boxes, sizes[records.image_rows, ::-1])
+    filled, found = (boxes[:, 2:] > 0).all(1), files >= 0
+
+    box_areas = boxes[:, 2] * boxes[:, 3]
+    # MLPerf's bbox_only files set every area to 1, which would make every object small.
+    has_area = (records.areas > 0) & np.isfinite(records.areas) & (records.areas != 1).any()
+    areas = np.where(has_area & ~(clipped & (records.areas > box_areas)), records.areas, box_areas)
+
+    images = np.lexsort((records.image_ids, files))[np.count_nonzero(~found) :]
+    places = np.full(len(files), -1)
+    places[images] = np.arange(len(images))
+    kept = np.flatnonzero(filled & found[records.image_rows])
+    kept = kept[places[records.image_rows[kept]].argsort(kind="stable")]
+    repairs = {
+        "boxes clipped to their image": clipped & filled,
+        "empty boxes dropped": ~filled,
+        "image sizes that differ from the file's": (records.sizes != pixel_sizes).any(1) & pixel_sizes.all(1),
+    }
+    annotations = Annotations(
+        image_ids=records.image_ids[images],
+        sizes=sizes[images],
+        pixel_sizes=pixel_sizes[images],
+        box_starts=places[records.image_rows[kept]].searchsorted(np.arange(len(images) + 1)),
+        boxes=boxes[kept],
+        areas=areas[kept],
+        crowd=records.crowd[kept],
+        category_rows=records.category_rows[kept],
+        categories=[
+            {
+                "id": category.id,
+                "name": normalised(str(category.id if category.name is None else category.name)),
+                "supercategory": normalised(str(category.supercategory or "")),
+            }
+            for category in records.categories
+        ],
+        upright=upright,
+        repairs={kind: int(faults.sum()) for kind, faults in repairs.items() if faults.any()},
+        missing=[records.describe(row) for row in np.flatnonzero(~found).tolist()],
+    )
+    return annotations.to_arrays() | {"files": files[images]}
+
+
+def _inside(boxes: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, NDArray[np.bool_]]:
+    """The boxes clipped to `limits` (M x 2: width, height), and which of them that changed."""
+    near, far = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+    clipped = ((near < 0) | (far > limits + ROUNDING) | (near >= limits)).any(1)
+    near, far = near[clipped].clip(0, limits[clipped]), far[clipped].clip(0, limits[clipped])
+    boxes = boxes.copy()
+    boxes[clipped] = np.column_stack([near, far - near])
+    return boxes, clipped

@@ -1,0 +1,61 @@
+"""A detection dataset on disk: its splits' images and annotations."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from stoker.errors import ConfigError, DataError
+from stoker.sources.annotations import Annotations, load_annotations, without_boxes
+from stoker.sources.coco_layouts import SplitFiles, find_splits, images_beside
+from stoker.sources.listing import Listing
+from stoker.sources.scanning import list_images
+
+
+class CocoDataset:
+    """The splits are train, val, test and unlabelled, as far as they exist. Each is read when it is first needed.
+
+    Args:
+        given: for each split an annotation file and a folder of images, which take the place of those under `root`.
+    """
+
+    def __init__(
+        self, root: Path | None, given: Mapping[str, tuple[Path | None, ...]], unlabelled: Path | None, box_frame: str
+    ) -> None:
+        self._box_frame, self._unlabelled = box_frame, unlabelled
+        self._read: dict[str, tuple[Listing, Annotations]] = {}
+        self._files: dict[str, SplitFiles] = {}
+        names_files = any(annotations for annotations, _ in given.values())
+        if root is not None and root.is_file():
+            self._files["train"] = SplitFiles(root, images_beside(root))
+        elif root is not None and (root.exists() or unlabelled is None):
+            try:
+                self._files = find_splits(root)
+            except DataError:
+                if not names_files:
+                    raise
+        for name, (annotations, images) in given.items():
+            if annotations:
+                self._files[name] = SplitFiles(annotations, images or images_beside(annotations))
+            elif images and name in self._files:
+                self._files[name] = self._files[name]._replace(images=images)
+            elif images:
+                raise ConfigError(f"{name}_images needs {name}_annotations. For images alone, set unlabelled.")
+        if "test" in self._files and not len(self.split("test")[1].boxes):  # such as COCO's test-dev
+            self._files["unlabelled"], self._read["unlabelled"] = self._files.pop("test"), self._read.pop("test")
+        if unlabelled is not None:
+            self._read.pop("unlabelled", None)
+        self.names: list[str] = [name for name in ("train", "val", "test") if name in self._files]
+        self.names += ["unlabelled"] * (unlabelled is not None or "unlabelled" in self._files)
+
+    def split(self, name: str) -> tuple[Listing, Annotations]:
+        if name in self._read:
+            return self._read[name]
+        if name == "unlabelled" and self._unlabelled:
+            listing = list_images(self._unlabelled)
+            self._read[name] = listing, without_boxes(listing)
+        else:
+            self._read[name] = load_annotations(*self._files[name], self._box_frame)
+        return self._read[name]
+
+    def labelled(self, count: int | None = None) -> list[Annotations]:
+        """The first `count` of train, val and test."""
+        return [self.split(name)[1] for name in self.names[:count] if name != "unlabelled"]

@@ -1,0 +1,100 @@
+"""Find the annotation files and image folders of a detection dataset, as COCO and the labelling tools lay them out."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from stoker.errors import DataError
+from stoker.sources.scanning import is_hidden
+
+SPLIT = re.compile(
+    r"(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id|idation)?)|(?P<test>test(?:ing|-dev)?))(\d{4})?", re.I
+)
+PREFIX = re.compile(r"(bbox_only_)?(instances_|annotations_|image_info_)?", re.I)
+# Roboflow's, Label Studio's, labelme2coco's, labelme's and FiftyOne's, and other plain names.
+UNTAGGED = ("_annotations.coco", "result", "dataset", "annotations", "labels", "instances", "coco")
+
+
+class SplitFiles(NamedTuple):
+    annotations: Path
+    images: Path
+
+
+def find_splits(root: Path) -> dict[str, SplitFiles]:
+    """Train, val and test, as far as they have both annotations and images. A lone file is the train split."""
+    if not root.exists():
+        raise DataError(
+            f"There is no {root}.\nSet root to a folder with annotations/, train2017/ and val2017/ from "
+            "cocodataset.org, or to a labelling tool's COCO export."
+        )
+    tagged: dict[str, list[tuple[str, Path]]] = {"train": [], "val": [], "test": []}
+    untagged = []
+    for file, tag in _candidates(root):
+        match = SPLIT.fullmatch(tag)
+        if match:
+            tagged[next(split for split in tagged if match[split])].append((tag, file))
+        else:
+            untagged.append((tag, file))
+    if not tagged["train"] and (len(untagged) == 1 or not any(tagged.values())):
+        tagged["train"] = untagged
+    splits = {split: files for split, found in tagged.items() if (files := _chosen(root, split, found))}
+    if not splits:
+        raise DataError(
+            f"There are no COCO annotations with a folder of images in {root}.\n"
+            "Set root to the folder above annotations/, or set train_annotations and train_images."
+        )
+    return splits
+
+
+def images_beside(annotations: Path) -> Path:
+    """Where the images of a file that the user has named would be."""
+    root = annotations.parent.parent if annotations.parent.name.lower() == "annotations" else annotations.parent
+    return _image_folder(root, _tag(annotations) or "", annotations) or root
+
+
+def _candidates(root: Path) -> list[tuple[Path, str]]:
+    """Each annotation file, with the part of its name or folder that tells its split."""
+    folders = [path for path in sorted(root.iterdir()) if path.is_dir() and not is_hidden(path.name)]
+    found = []
+    for folder in (
+        root,
+        *(path for path in folders if path.name.lower() == "annotations" or SPLIT.fullmatch(path.name)),
+    ):
+        for file in sorted(folder.glob("*.[jJ][sS][oO][nN]")):
+            if (tag := _tag(file)) is not None:
+                found.append((file, folder.name if folder != root and SPLIT.fullmatch(folder.name) else tag))
+    return found
+
+
+def _tag(file: Path) -> str | None:
+    """None for other JSON files: captions, keypoints, or labelme's one for each image."""
+    if file.stem.lower() in UNTAGGED:
+        return ""
+    tag = PREFIX.sub("", file.stem, count=1)
+    return tag if tag != file.stem or SPLIT.fullmatch(tag) else None
+
+
+def _chosen(root: Path, split: str, found: list[tuple[str, Path]]) -> SplitFiles | None:
+    """The latest year's, and the stock file before a reduced one."""
+
+    def rank(tag: str, file: Path) -> tuple[bool | str, ...]:
+        year = tag[-4:] if tag[-4:].isdigit() else ""
+        return year, not file.name.startswith("image_info"), "-dev" in tag, not file.name.startswith("bbox_only")
+
+    usable = [(rank(tag, file), file, images) for tag, file in found if (images := _image_folder(root, tag, file))]
+    best = [SplitFiles(file, images) for key, file, images in usable if key == max(usable)[0]]
+    if len(best) > 1:
+        raise DataError(
+            f"Both {best[0].annotations} and {best[1].annotations} could be the {split} split.\n"
+            f"Set {split}_annotations to one of them, and leave root unset."
+        )
+    return best[0] if best else None
+
+
+def _image_folder(root: Path, tag: str, annotations: Path) -> Path | None:
+    tag = tag.replace("-dev", "")
+    home = annotations.parent if SPLIT.fullmatch(annotations.parent.name) else root
+    own = [root / tag, root / "images" / tag] if tag and home == root else []
+    # COCO's annotations come in one archive, so they are often there without a year's images.
+    shared = [] if own and tag[-4:].isdigit() else [home / "images", home]
+    return next((folder for folder in (*own, *shared) if folder.is_dir()), None)

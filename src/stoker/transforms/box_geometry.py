@@ -1,0 +1,61 @@
+"""SSD's geometry, which chooses the part of an image that the resize then takes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stoker import checks
+from stoker.errors import ConfigError
+from stoker.kernels.boxes import draw_ssd_crops
+from stoker.transforms.base import GeometryTransform
+from stoker.transforms.draws import Draws
+from stoker.windows import Windows
+
+THRESHOLDS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+class SSDCrop(GeometryTransform):
+    """Leave an image whole, or cut 0.3 to 1 of each side so that its boxes reach a randomly chosen IoU with the crop.
+
+    Args:
+        rule: under `mlperf` every box must reach it, and each failure draws a new IoU. Under `torchvision`, which is
+            the SSD paper's, one box must, and each IoU gets 40 trials.
+    """
+
+    selects = True
+
+    def __init__(self, rule: str = "mlperf") -> None:
+        self.rule = checks.choice("SSDCrop rule", rule, ("mlperf", "torchvision"))
+
+    def place(self, windows: Windows, draws: Draws) -> None:
+        if windows.boxes is None:
+            raise ConfigError("SSDCrop needs a dataset with boxes. Use RandomResizedCrop.")
+        keys, regions = draws.integers(2**53).astype(np.uint64), windows.regions
+        draw_ssd_crops(keys, *windows.boxes, np.array(THRESHOLDS), self.rule == "mlperf", regions)
+        windows.top, windows.left, windows.height, windows.width = regions.T.copy()
+
+
+class ZoomOut(GeometryTransform):
+    """Put an image somewhere on a larger canvas, as torchvision's `RandomZoomOut` does.
+
+    Args:
+        side_range: the range of the canvas's sides over the image's.
+        fill: its colour in 0-255. The default is ImageNet's mean.
+        p: the probability that an image gets one.
+    """
+
+    selects = True
+
+    def __init__(
+        self, side_range: Sequence[float] = (1.0, 4.0), fill: int | Sequence[int] = (123, 117, 104), p: float = 0.5
+    ) -> None:
+        self.side_range = checks.interval("ZoomOut side_range", side_range, 1, 8)
+        self.fill = checks.colour("ZoomOut fill", fill)
+        self.p = checks.number("ZoomOut p", p, 0, 1)
+
+    def place(self, windows: Windows, draws: Draws) -> None:
+        zoom = np.where(draws.chance(self.p), draws.uniform(*self.side_range), 1)
+        height, width = (windows.height * zoom).astype(np.int64), (windows.width * zoom).astype(np.int64)
+        windows.top -= draws.integers(height - windows.height)
+        windows.left -= draws.integers(width - windows.width)
+        windows.height, windows.width, windows.fill = height, width, self.fill

@@ -16,6 +16,12 @@ checkpoint:
   every_minutes: 10
   every_n_steps: null
 
+pack: # for `stoker pack`
+  to: null
+  mode: exact # or jpeg, raw
+  max_side: null
+  quality: null # 90
+
 # Arguments of Lightning's Trainer. Any other takes a +, as in +trainer.profiler=simple.
 trainer:
   max_epochs: 15

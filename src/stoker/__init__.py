@@ -8,8 +8,23 @@ from stoker.errors import StokerError
 
 if TYPE_CHECKING:
     from stoker.datamodules import ArrayDataModule, CIFARDataModule, CocoDataModule, DeviceBatches, ImageNetDataModule
+    from stoker.tools.packing import pack
 
-__all__ = ["ArrayDataModule", "CIFARDataModule", "CocoDataModule", "DeviceBatches", "ImageNetDataModule", "StokerError"]
+_HOMES = {
+    **dict.fromkeys(
+        ("ArrayDataModule", "CIFARDataModule", "CocoDataModule", "DeviceBatches", "ImageNetDataModule"), "datamodules"
+    ),
+    "pack": "tools.packing",
+}
+__all__ = [
+    "ArrayDataModule",
+    "CIFARDataModule",
+    "CocoDataModule",
+    "DeviceBatches",
+    "ImageNetDataModule",
+    "StokerError",
+    "pack",
+]
 
 # A wheel holds the configs as stoker/conf; in a checkout they are at the top of the repository.
 _package = Path(__file__).parent
@@ -19,6 +34,6 @@ if not (_package / "conf").is_dir():
 
 def __getattr__(name: str) -> Any:
     # Hydra imports this package to find the configs, and `--help` should not wait for torch.
-    if name in __all__:
-        return getattr(import_module("stoker.datamodules"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"stoker.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'stoker' has no attribute {name!r}")

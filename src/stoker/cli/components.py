@@ -70,16 +70,6 @@ def build_model(config: Config, data: StokerDataModule, ckpt_path: Path | None =
     return model
 
 
-def prepare(config: Config) -> None:
-    """Leave on disk all that a run would download, unpack, list or compile."""
-    data = build_data(config)
-    data.prepare_data()
-    data.setup()
-    next(iter(data.train_dataloader() if "train" in data.split_names else data.predict_dataloader()))
-    if config["model"].get("pretrained"):
-        build_model(config | {"mode": "fit"}, data)
-
-
 def _is_unset(options: Config, key: str) -> bool:
     return key in options and options[key] is None
 

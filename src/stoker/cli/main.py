@@ -1,6 +1,7 @@
-"""`stoker train` and `stoker prepare`."""
+"""The `stoker` command."""
 
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +22,7 @@ from stoker.errors import ConfigError
 COMMANDS = {
     "train": "fit a model and test it; mode=validate, test or predict runs a checkpoint",
     "prepare": "fetch the data and weights that the same overrides would train with",
+    "pack": "write an image dataset to pack.to, from which it loads faster",
 }
 
 
@@ -46,7 +48,9 @@ def run_command(command: str) -> None:
         name = cluster.run_name(sys.argv[1:])
         OmegaConf.register_new_resolver("stoker.folder", lambda kind: str(base / kind / name), replace=True)
         OmegaConf.register_new_resolver("stoker.groups", describe_groups, replace=True)
-        hydra.main("pkg://stoker.conf", "config", version_base="1.3")({"train": _train, "prepare": _prepare}[command])()
+        hydra.main("pkg://stoker.conf", "config", version_base="1.3")(
+            _train if command == "train" else _tool(command)
+        )()
         if command == "train" and cluster.launched():
             from stoker.cli.ranks import leave_process_group
 
@@ -77,10 +81,13 @@ def _train(config: DictConfig) -> float | None:
     return metrics.get(config.metric or default_metric(config))
 
 
-def _prepare(config: DictConfig) -> None:
-    from stoker.cli.components import prepare
+def _tool(command: str) -> Callable[[DictConfig], None]:
+    def run(config: DictConfig) -> None:
+        from stoker.cli import tools
 
-    prepare(_plain(config))
+        getattr(tools, command)(_plain(config))
+
+    return run
 
 
 def _plain(config: DictConfig) -> Any:

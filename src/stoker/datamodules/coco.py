@@ -28,6 +28,7 @@ from stoker.sources.decoding import Decoding
 from stoker.sources.demo import write_demo_scenes
 from stoker.sources.files import FileSource
 from stoker.sources.listing import Listing
+from stoker.sources.packs.datasets import PackContents, contents_of_boxes
 from stoker.storage import cache_folder, data_folder, user_path
 from stoker.transforms import ColorJitter, RandomHorizontalFlip, Resize, SSDCrop, ZoomOut
 from stoker.transforms.base import Transform
@@ -41,7 +42,7 @@ class CocoDataModule(PhotoDataModule):
     Its batches are those of `stoker.detection.batches`. Labels count from 1, and 0 is the background.
 
     Args:
-        root: COCO's folder, or a labelling tool's export. By default STOKER_DATA/coco.
+        root: COCO's folder, a labelling tool's export, or a pack. By default STOKER_DATA/coco.
         image_size: a side; without matching also a height and width. Images are squashed to it.
         train_annotations, train_images, ...: a split's file and folder, in place of those under `root`.
         match: whether training boxes are matched to anchors. If not, all batches are torchvision's (images, targets).
@@ -149,6 +150,13 @@ class CocoDataModule(PhotoDataModule):
         if image_ids is not None:
             rows = rows[np.isin(annotations.image_ids[rows], np.asarray(image_ids))]
         return scoring.score(annotations, labels, rows, detections, self.class_names)
+
+    def pack_contents(self) -> PackContents:
+        splits = {name: self._dataset.split(name) for name in self._dataset.names}
+        for name, (_, annotations) in splits.items():
+            if self.on_bad_image == "error":
+                self._skipped(name, annotations.missing)
+        return contents_of_boxes(splits)
 
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]:
         crop = [SSDCrop(self.crop)] if self.crop else []

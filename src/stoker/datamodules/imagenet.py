@@ -19,6 +19,8 @@ from stoker.sources.decoding import Decoding
 from stoker.sources.demo import write_demo_photos
 from stoker.sources.files import FileSource
 from stoker.sources.listing import Listing
+from stoker.sources.packs.datasets import PackContents, PackedFolders, contents_of_folders
+from stoker.sources.packs.format import is_pack
 from stoker.storage import cache_folder, data_folder, user_path
 from stoker.transforms.base import Transform
 
@@ -27,7 +29,8 @@ class ImageNetDataModule(PhotoDataModule):
     """Image files, read where they lie. The standard geometry is a random resized crop and a flip.
 
     Args:
-        root: holds train and val, or a folder for each class, or unlabelled images. By default STOKER_DATA/imagenet.
+        root: holds train and val, a folder for each class, unlabelled images, or a pack. By default
+             STOKER_DATA/imagenet.
         image_size, interpolation, scale, keep_aspect_ratio, eval_crop, eval_hflip, eval_vflip, crop_area, data_config:
             see `ImageOptions`.
         val_labels: the label file of a flat validation folder, if it is not in a usual place.
@@ -80,6 +83,9 @@ class ImageNetDataModule(PhotoDataModule):
     def image_size(self) -> tuple[int, int]:
         return self._traits.size
 
+    def pack_contents(self) -> PackContents:
+        return contents_of_folders(self._folders, self._given_classes or [])
+
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]:
         return self._images.training
 
@@ -89,7 +95,7 @@ class ImageNetDataModule(PhotoDataModule):
     @cached_property
     def _folders(self) -> ClassFolders:
         try:
-            return ClassFolders(self.root, self.val_labels, self.unlabelled)
+            return (PackedFolders if is_pack(self.root) else ClassFolders)(self.root, self.val_labels, self.unlabelled)
         except OSError as error:
             raise DataError(
                 f"Cannot list {error.filename}: {error.strerror}.\nCheck root and its permissions."

@@ -18,6 +18,7 @@ from stoker.sources.base import Source
 from stoker.sources.class_maps import load_class_map
 from stoker.sources.decoding import Decoding
 from stoker.sources.listing import Listing
+from stoker.sources.packs.datasets import PackContents
 from stoker.sources.remembered import PixelMemory, RememberedSource
 from stoker.sources.screening import bad_images
 from stoker.storage import user_path
@@ -81,6 +82,9 @@ class PhotoDataModule(StokerDataModule):
 
     @abstractmethod
     def _read(self, stored: str) -> Split: ...
+
+    @abstractmethod
+    def pack_contents(self) -> PackContents: ...
 
     @property
     def class_names(self) -> list[str]:

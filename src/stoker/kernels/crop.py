@@ -48,27 +48,9 @@ def copy_windows(
 
 
 @kernel
-def copy_interleaved_window(
-    image: NDArray[np.uint8],
-    top: int,
-    left: int,
-    mirrored: bool,
-    fill: NDArray[np.uint8],
-    planes: NDArray[np.uint8],
-    out: NDArray[np.uint8],
-) -> None:
-    """`copy_window` for an H x W x 3 image. `planes` is scratch space, 3 x H x W."""
-    values, flat = image.reshape(image.size), planes.reshape(3, image.size // 3)
-    red, green, blue = flat[0], flat[1], flat[2]
-    for at in range(red.size):
-        red[at], green[at], blue[at] = values[3 * at], values[3 * at + 1], values[3 * at + 2]
-    copy_window(planes, top, left, mirrored, fill, out)
-
-
-@kernel
-def copy_in_tiles(view: NDArray[np.uint8], out: NDArray[np.uint8]) -> None:
-    """Copy an H x W x 3 view with any strides. Tiles keep a rotated image's reads in the cache."""
-    height, width, _ = view.shape
+def copy_in_tiles(view: NDArray[np.uint8], canvas: NDArray[np.uint8], top: int, left: int) -> None:
+    """Copy an H x W x 3 view with any strides to (top, left). Tiles keep a rotated image's reads in the cache."""
+    (height, width, _), out = view.shape, canvas[top:, left:]
     for first_row in range(0, height, 32):
         for first_column in range(0, width, 32):
             for y in range(np.uint64(first_row), np.uint64(min(first_row + 32, height))):

@@ -14,8 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from stoker.kernels.compiler import subroutine
-
-BLOCK = 16
+from stoker.kernels.vectors import BLOCK, address, shuffle
 
 
 def _block_mover(lanes: list[int]) -> Callable[..., None]:
@@ -25,13 +24,9 @@ def _block_mover(lanes: list[int]) -> Callable[..., None]:
     @intrinsic
     def move(_typing: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-            def address(array_type: Any, array: Any, offset: Any) -> Any:
-                first = context.make_array(array_type)(context, builder, array).data
-                return builder.bitcast(builder.gep(first, [offset]), block.as_pointer())
-
-            loaded = builder.load(address(source, *values[:2]), align=1)
-            mask = ir.Constant(ir.VectorType(ir.IntType(32), BLOCK), lanes)
-            builder.store(builder.shuffle_vector(loaded, loaded, mask), address(target, *values[2:]), align=1)
+            loaded = builder.load(address(context, builder, source, values[0], values[1], block), align=1)
+            moved = shuffle(builder, loaded, loaded, lanes)
+            builder.store(moved, address(context, builder, target, values[2], values[3], block), align=1)
 
         return types.void(source, types.int64, target, types.int64), generate
 
@@ -47,11 +42,11 @@ def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
     """Start to load the cache line of the byte at `offset` in a contiguous array."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        byte = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
         number = ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        signature = ir.FunctionType(ir.VoidType(), [byte.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, number(0), number(2), number(1)])  # for reading, keep in L2, data
+        builder.call(function, [byte, number(0), number(2), number(1)])  # for reading, keep in L2, data
 
     return types.void(array, types.int64), generate
 

@@ -14,7 +14,6 @@ from stoker.sources.caching import cache_path, cached_arrays
 from stoker.sources.class_maps import normalised
 from stoker.sources.coco_images import find_files, find_frames
 from stoker.sources.coco_json import Records, read_records
-from stoker.sources.files import stored_size
 from stoker.sources.listing import Listing, stamp
 from stoker.sources.scanning import list_images
 
@@ -106,7 +105,7 @@ def without_boxes(listing: Listing) -> Annotations:
 def _measured(listing: Listing, files: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Each file's stored height and width, and whether EXIF swaps them."""
     progress = tqdm(files.tolist(), f"Measuring {listing.root}", unit=" images", delay=1)
-    headers = np.array([stored_size(listing, file) if file >= 0 else (0, 0, 1) for file in progress], np.int64)
+    headers = np.array([listing.stored_size(file) if file >= 0 else (0, 0, 1) for file in progress], np.int64)
     return headers.reshape(-1, 3)[:, :2], headers.reshape(-1, 3)[:, 2] >= 5
 
 
@@ -145,8 +144,8 @@ def _index(records: Records, listing: Listing, box_frame: str) -> dict[str, np.n
         categories=[
             {
                 "id": category.id,
-                "name": normalised(str(category.id if category.name is None else category.name)),
-                "supercategory": normalised(str(category.supercategory or "")),
+                "name": normalised(str("" if category.name is None else category.name)).strip() or str(category.id),
+                "supercategory": normalised(str(category.supercategory or "")).strip(),
             }
             for category in records.categories
         ],

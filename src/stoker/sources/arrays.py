@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stoker.kernels.crop import copy_windows
 from stoker.sources.base import Place, Source
-from stoker.sources.rendering import render, turn_upside_down
+from stoker.sources.rendering import Piece, Rendering
 from stoker.windows import Windows
 
 
@@ -32,10 +32,12 @@ class ArraySource(Source):
         if windows.resizing is None:
             fill = np.array(windows.fill, np.uint8)
             copy_windows(self.images, ids, windows.top, windows.left, windows.mirrored, fill, out)
+            if windows.upside_down is not None:
+                out[windows.upside_down] = out[windows.upside_down, :, ::-1]
         else:
+            rendering = Rendering(windows, np.tile(self.size, (len(ids), 1)), out.shape[2:])
             for row, sample in enumerate(ids):
-                render(self.images[sample].transpose(1, 2, 0), windows, row, out[row])
-        turn_upside_down(out, windows)
+                rendering.render(row, Piece(self.images[sample].transpose(1, 2, 0)), out[row])
 
     def file_name(self, sample_id: int) -> str:
         return self._names[sample_id] if self._names else str(sample_id)

@@ -7,6 +7,9 @@ from stoker.errors import ConfigError, DataError
 from stoker.sources.annotations import Annotations, load_annotations, without_boxes
 from stoker.sources.coco_layouts import SplitFiles, find_splits, images_beside
 from stoker.sources.listing import Listing
+from stoker.sources.packs.datasets import packed_boxes
+from stoker.sources.packs.format import is_pack
+from stoker.sources.packs.reader import Pack
 from stoker.sources.scanning import list_images
 
 
@@ -23,10 +26,21 @@ class CocoDataset:
         self._box_frame, self._unlabelled = box_frame, unlabelled
         self._read: dict[str, tuple[Listing, Annotations]] = {}
         self._files: dict[str, SplitFiles] = {}
+        self._pack = Pack(root) if root is not None and is_pack(root) else None
+        if self._pack:
+            self._pack.check_kind("boxes")
+            if any(path for paths in given.values() for path in paths):
+                raise ConfigError(f"The pack {root} holds its images and annotations. Leave their paths unset.")
+        else:
+            self._find_files(root, given)
+        stored = {*(self._pack.about["splits"] if self._pack else self._files), *["unlabelled"] * bool(unlabelled)}
+        self.names = [name for name in ("train", "val", "test", "unlabelled") if name in stored]
+
+    def _find_files(self, root: Path | None, given: Mapping[str, tuple[Path | None, ...]]) -> None:
         names_files = any(annotations for annotations, _ in given.values())
         if root is not None and root.is_file():
             self._files["train"] = SplitFiles(root, images_beside(root))
-        elif root is not None and (root.exists() or unlabelled is None):
+        elif root is not None and (root.exists() or self._unlabelled is None):
             try:
                 self._files = find_splits(root)
             except DataError:
@@ -40,11 +54,7 @@ class CocoDataset:
             elif images:
                 raise ConfigError(f"{name}_images needs {name}_annotations. For images alone, set unlabelled.")
         if "test" in self._files and not len(self.split("test")[1].boxes):  # such as COCO's test-dev
-            self._files["unlabelled"], self._read["unlabelled"] = self._files.pop("test"), self._read.pop("test")
-        if unlabelled is not None:
-            self._read.pop("unlabelled", None)
-        self.names: list[str] = [name for name in ("train", "val", "test") if name in self._files]
-        self.names += ["unlabelled"] * (unlabelled is not None or "unlabelled" in self._files)
+            self._files["unlabelled"] = self._files.pop("test")
 
     def split(self, name: str) -> tuple[Listing, Annotations]:
         if name in self._read:
@@ -52,6 +62,8 @@ class CocoDataset:
         if name == "unlabelled" and self._unlabelled:
             listing = list_images(self._unlabelled)
             self._read[name] = listing, without_boxes(listing)
+        elif self._pack:
+            self._read[name] = packed_boxes(self._pack, name)
         else:
             self._read[name] = load_annotations(*self._files[name], self._box_frame)
         return self._read[name]

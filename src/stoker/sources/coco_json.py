@@ -47,7 +47,7 @@ class _Annotation(msgspec.Struct, gc=False):
     category_id: Id
     bbox: _Box
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _File(msgspec.Struct):

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from stoker.sources import jpeg, png
+from stoker.sources.rendering import Box, Piece
 
 # Pillow knows more, some of which, such as EPS, it opens by running other programs.
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
@@ -34,12 +36,48 @@ class Decoding:
             raise BadImageError(f"it has {width:,} x {height:,} pixels, more than max_pixels={self.max_pixels:,}")
 
 
-class OpenImage:
-    """An image whose upright `size` is known. A plain JPEG is still encoded; anything else is decoded."""
+class OpenImage(ABC):
+    """An image whose size is known, and whose pixels may not be decoded yet.
+
+    Attributes:
+        size, stored_size: the height and width as it is delivered, and before its EXIF `orientation` is applied.
+    """
+
+    bytes_held = 0
+
+    def __init__(self, stored_size: tuple[int, int], orientation: int, decoding: Decoding) -> None:
+        self.stored_size, self.orientation = stored_size, orientation if decoding.exif_orientation else 1
+        self.size = stored_size[::-1] if self.orientation >= 5 else stored_size
+
+    @abstractmethod
+    def stored_piece(self, box: Box) -> Piece:
+        """Only the pixels inside the box are sure to be right."""
+
+    def piece(self, box: Box) -> Piece:
+        """The same for the image as it is delivered."""
+        if self.orientation == 1:
+            return self.stored_piece(box)
+        (top, left, bottom, right), (height, width) = box, self.size
+        rows_reversed, columns_reversed = self.orientation in (3, 4, 7, 8), self.orientation in (2, 3, 6, 7)
+        top, bottom = (height - bottom, height - top) if rows_reversed else (top, bottom)
+        left, right = (width - right, width - left) if columns_reversed else (left, right)
+        stored_box = (left, top, right, bottom) if self.orientation >= 5 else (top, left, bottom, right)
+        view = self.stored_piece(stored_box).cut(stored_box)
+        view = view.swapaxes(0, 1) if self.orientation >= 5 else view
+        return Piece(view[:: -1 if rows_reversed else 1, :: -1 if columns_reversed else 1], box[0], box[1])
+
+    def whole(self) -> NDArray[np.uint8]:
+        """An H x W x 3 view."""
+        return self.piece((0, 0, *self.size)).cut((0, 0, *self.size))
+
+
+class ImageFile(OpenImage):
+    """A plain JPEG stays encoded until its pixels are asked for; anything else is decoded at once."""
 
     def __init__(self, contents: bytearray, decoding: Decoding) -> None:
         self._contents, self._decoding = contents, decoding
         self._header = jpeg.read_header(contents)
+        self.is_plain_jpeg = self._header is not None
         if self._header:
             height, width, _, exif = self._header
             decoding.check_size(height, width)
@@ -48,18 +86,15 @@ class OpenImage:
             self._pixels, exif = _decode_whole(contents, decoding)
             height, width, _ = self._pixels.shape
             self.bytes_held = self._pixels.size
-        self._orientation = orientation_in(exif) if decoding.exif_orientation else 1
-        self.size = (width, height) if self._orientation >= 5 else (height, width)
+        super().__init__((height, width), orientation_in(exif), decoding)
 
-    def pixels(self, rows: int) -> NDArray[np.uint8]:
-        """An H x W x 3 view, of which only the first `rows` rows are sure to be set."""
+    def stored_piece(self, box: Box) -> Piece:
         if self._header is None:
-            return _upright(self._pixels, self._orientation)
+            return Piece(self._pixels)
         try:
-            stored = jpeg.decode_top(self._contents, self._header, rows if self._orientation == 1 else max(self.size))
+            return Piece(jpeg.decode_top(self._contents, self._header, box[2]))
         except ValueError:  # Pillow reads more kinds of subsampling, and otherwise names the fault
-            stored, _ = _decode_with_pillow(self._contents, self._decoding)
-        return _upright(stored, self._orientation)
+            return Piece(_decode_with_pillow(self._contents, self._decoding)[0])
 
 
 def _decode_whole(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.uint8], bytes]:
@@ -72,7 +107,7 @@ def _decode_whole(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.u
 
 
 def size_by_pillow(contents: bytearray) -> tuple[int, int, int]:
-    """The height and width as `OpenImage` decodes them, and the EXIF orientation that it would then apply."""
+    """The height and width as `ImageFile` decodes them, and the EXIF orientation that it would then apply."""
     with _opened_by_pillow(contents) as image:
         if image.format == "TIFF" or (image.format == "PNG" and b"eXIf" in contents):
             image.load()  # which turns a TIFF upright, and finds EXIF behind a PNG's pixels
@@ -133,10 +168,3 @@ def orientation_in(exif: bytes) -> int:
     except struct.error:
         pass
     return 1
-
-
-def _upright(stored: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:
-    if orientation == 1:
-        return stored
-    view = stored.swapaxes(0, 1) if orientation >= 5 else stored
-    return view[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

@@ -11,6 +11,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.errors import DataError
+from stoker.sources import jpeg
+from stoker.sources.decoding import BadImageError, Decoding, ImageFile, OpenImage, orientation_in, size_by_pillow
+
+MAX_FILE_BYTES = 2**30
+HEADER_BYTES = (4096, 2**17)  # most headers end within the first; a camera's has a thumbnail
+
 
 @dataclass(frozen=True, kw_only=True)
 class Listing:
@@ -84,6 +91,42 @@ class Listing:
     def describe(self, file: int) -> str:
         tar = self.tars[self._group(file)]
         return f"{self.relative_path(file)} in {self.root / tar}" if tar else str(self.root / self.relative_path(file))
+
+    def bad_image(self, file: int, cause: BadImageError) -> DataError:
+        return DataError(
+            f"Cannot read {self.describe(file)}: {cause}.\nReplace or remove it, or set on_bad_image=skip."
+        )
+
+    def read_ahead(self, files: NDArray[np.int64]) -> None:
+        """Told which files are about to be opened."""
+
+    def open(self, file: int, decoding: Decoding) -> OpenImage:
+        return ImageFile(self.read(file), decoding)
+
+    def read(self, file: int, limit: int = MAX_FILE_BYTES) -> bytearray:
+        path, offset, size = self.locate(file)
+        try:
+            with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path for each image is slow)
+                size = os.fstat(stream.fileno()).st_size if size is None else size
+                if size > MAX_FILE_BYTES:
+                    raise BadImageError("the file is larger than 1 GiB")
+                if offset:
+                    stream.seek(offset)
+                contents = bytearray(min(size, limit))
+                del contents[stream.readinto(contents) :]
+        except OSError as error:
+            raise BadImageError(error.strerror) from error
+        return contents
+
+    def stored_size(self, file: int) -> tuple[int, int, int]:
+        """The height, width and EXIF orientation in a file's header. The size is 0 if it cannot be read."""
+        try:
+            for limit in HEADER_BYTES:
+                if header := jpeg.read_header(self.read(file, limit), whole=False):
+                    return header.height, header.width, orientation_in(header.exif)
+            return size_by_pillow(self.read(file))
+        except BadImageError:
+            return 0, 0, 1
 
     def _group(self, file: int) -> int:
         return bisect_right(self._ends, file)

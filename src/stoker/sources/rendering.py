@@ -1,70 +1,106 @@
-"""Carry out a window on one decoded image."""
+"""Carry out windows on decoded images, or on just the pieces of them that they need."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch.nn.functional import interpolate
 
 from stoker.errors import ConfigError
-from stoker.kernels.crop import copy_in_tiles, copy_interleaved_window
-from stoker.windows import Windows
+from stoker.kernels.crop import copy_in_tiles
+from stoker.kernels.resize import Axis, resize_height, resize_to_planes, scratch_size, taps_width
+from stoker.kernels.vectors import LANES
+from stoker.windows import Resizing, Windows
 
-FILTER_REACH = 3  # output pixels; the bicubic filter's is 2
-
-
-def rows_needed(windows: Windows, row: int) -> int:
-    """How many of an image's rows, from the top, its window depends on."""
-    bottom = int(windows.top[row] + windows.height[row])
-    if windows.resizing is None:
-        return bottom
-    top, _, height, _ = windows.resizing.regions[row].tolist()
-    scale = height / int(windows.resizing.sizes[row, 0])
-    return top + min(height, math.ceil(bottom * scale + FILTER_REACH * max(scale, 1)))
+Box = tuple[int, int, int, int]  # top, left, bottom, right, the last two exclusive
 
 
-def render(image: NDArray[np.uint8], windows: Windows, row: int, out: NDArray[np.uint8]) -> None:
-    """Write window number `row` of an H x W x 3 image, which may be any view, to `out` (3 x h x w)."""
-    if (windows.height[row], windows.width[row]) != out.shape[1:]:
-        raise ConfigError("The geometry leaves images of different sizes. End it with a crop of a given size.")
-    if windows.resizing is None:
-        image = np.require(image, requirements=("C", "W"))
-    else:
-        region = _region(image, windows.resizing.regions[row].tolist(), windows.resizing.fill)
-        image = _resized(region, windows.resizing.sizes[row].tolist(), windows.resizing.interpolation)
-    scratch, fill = np.empty((3, *image.shape[:2]), np.uint8), np.array(windows.fill, np.uint8)
-    copy_interleaved_window(image, windows.top[row], windows.left[row], windows.mirrored[row], fill, scratch, out)
+class Piece(NamedTuple):
+    """An H x W x 3 view of a part of an image, and where in the image it starts."""
+
+    pixels: NDArray[np.uint8]
+    top: int = 0
+    left: int = 0
+
+    def cut(self, box: Box) -> NDArray[np.uint8]:
+        top, left, bottom, right = box
+        return self.pixels[top - self.top : bottom - self.top, left - self.left : right - self.left]
 
 
-def turn_upside_down(images: NDArray[np.uint8], windows: Windows) -> None:
-    """The last step of a read, in place on N x 3 x H x W."""
-    if windows.upside_down is not None:
-        images[windows.upside_down] = images[windows.upside_down, :, ::-1]
+class Rendering:
+    """The windows of N images of `sizes` (N x 2), each to be written to 3 x `size`.
+
+    Attributes:
+        needed: for each image, the box that its window depends on. It is inside the image and never empty.
+    """
+
+    def __init__(self, windows: Windows, sizes: NDArray[np.int64], size: tuple[int, ...]) -> None:
+        corners, extents = np.hsplit(windows.regions, 2)
+        if (extents != size).any():
+            raise ConfigError("The geometry leaves images of different sizes. End it with a crop of a given size.")
+        resizing = windows.resizing or Resizing(np.column_stack([0 * sizes, sizes]), sizes, "bilinear", (0, 0, 0))
+        origins, lengths = np.hsplit(resizing.regions, 2)
+        firsts = corners.clip(0, resizing.sizes)
+        counts = (corners + extents).clip(0, resizing.sizes) - firsts
+        places = firsts - corners
+        places[:, 1] = np.where(windows.mirrored, size[1] - counts[:, 1] - places[:, 1], places[:, 1])
+        self._cubic, self._fills = resizing.interpolation == "bicubic", (windows.fill, resizing.fill)
+        scales = lengths / resizing.sizes
+        reach = (1 + self._cubic) * np.maximum(scales, 1) + 1
+        near = origins + np.maximum(firsts * scales - reach, 0).astype(np.int64)
+        far = origins + np.minimum((firsts + counts) * scales + reach, lengths).astype(np.int64)
+        inside = near.clip(0, sizes - 1)
+        self.needed: list[Box] = np.column_stack([inside, far.clip(inside + 1, sizes)]).tolist()
+        self._read: list[Box] = np.column_stack([near, far]).tolist()
+        self._axes = np.stack([origins, lengths, resizing.sizes, firsts, counts], 2).tolist()
+        self._places, self._mirrored = places.tolist(), windows.mirrored.tolist()
+        self._upside_down = windows.upside_down
+
+    def render(self, row: int, piece: Piece, out: NDArray[np.uint8]) -> None:
+        """`piece` must hold `needed[row]`."""
+        piece, ((y, *down), (x, *across)) = self._for_kernels(row, piece), self._axes[row]
+        pixels, rows, columns = piece.pixels.view(), (y - piece.top, *down), (x - piece.left, *across)
+        pixels.flags.writeable = False  # as a pack's are, so that the kernels are compiled once
+        # Pillow 13 scales such an image's height first. Each pass rounds and clips, so the order shows.
+        if rows[1] - rows[2] > max(0, 2 * (columns[1] - columns[2])) and rows[4] and columns[4]:
+            width = max(self._read[row][3] - self._read[row][1], LANES)
+            left = min(self._read[row][1] - piece.left, pixels.shape[1] - width)
+            lower = np.empty((max(rows[4], LANES), width, 3), np.uint8)
+            complete = resize_height(pixels, rows, left, self._cubic, self._taps(rows), lower)
+            assert complete
+            lower.flags.writeable = False
+            pixels, rows, columns = lower, (0, rows[4], rows[4], 0, rows[4]), (columns[0] - left, *across)
+        scratch = self._taps(rows), self._taps(columns), np.empty(scratch_size(pixels.shape, columns[4]), np.uint8)
+        corner, mirrored = tuple(self._places[row]), self._mirrored[row]
+        complete = resize_to_planes(pixels, rows, columns, self._cubic, mirrored, corner, self._fills[0], *scratch, out)
+        assert complete
+        if self._upside_down is not None and self._upside_down[row]:
+            out[:] = out[:, ::-1]
+
+    def _taps(self, axis: Axis) -> NDArray[np.int32]:
+        return np.empty((axis[4], taps_width(axis, self._cubic)), np.int32)
+
+    def _for_kernels(self, row: int, piece: Piece) -> Piece:
+        """Contiguous, large enough for their vectors, and filled where the region overhangs the image."""
+        needed, read, pixels = self.needed[row], self._read[row], piece.pixels
+        if needed == read and pixels.flags.c_contiguous and min(pixels.shape[:2]) >= LANES:
+            return piece
+        top, left, bottom, right = read
+        canvas = Piece(np.empty((max(bottom - top, LANES), max(right - left, LANES), 3), np.uint8), top, left)
+        if needed != read:
+            canvas.pixels[:] = np.tile(np.array(self._fills[1], np.uint8), (canvas.pixels.shape[1], 1))
+        shared = max(top, needed[0]), max(left, needed[1]), min(bottom, needed[2]), min(right, needed[3])
+        if shared[0] < shared[2] and shared[1] < shared[3]:
+            if pixels.strides[1:] == (3, 1):
+                canvas.cut(shared)[:] = piece.cut(shared)
+            else:
+                copy_in_tiles(piece.cut(shared), canvas.pixels, shared[0] - top, shared[1] - left)
+        return canvas
 
 
-def _region(image: NDArray[np.uint8], region: list[int], fill: tuple[int, ...]) -> NDArray[np.uint8]:
-    top, left, height, width = region
-    inside = image[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
-    if inside.shape[:2] == (height, width):
-        return inside
-    canvas = np.empty((height, width, 3), np.uint8)
-    canvas[:] = np.tile(np.array(fill, np.uint8), (width, 1))
-    canvas[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
-    return canvas
-
-
-def _resized(view: NDArray[np.uint8], size: list[int], interpolation: str) -> NDArray[np.uint8]:
-    if view.strides[1:] == (3, 1) and view.strides[0] > 0:
-        region = np.require(view, requirements=("C", "W"))
-    else:
-        region = np.empty(view.shape, np.uint8)
-        copy_in_tiles(view, region)
-    # torch is fastest with the channels last, which it tells from all four strides: region[None] would give one of 0.
-    batch = torch.from_numpy(region.reshape(1, *region.shape).transpose(0, 3, 1, 2))
-    (height, width, _), (new_height, new_width) = region.shape, size
-    if interpolation == "bicubic" and height - new_height > max(0, 2 * (width - new_width)):
-        # Pillow 13 scales such an image's height first. Each pass clips its overshoot, so the order shows at edges.
-        batch = interpolate(batch, [new_height, width], mode=interpolation, antialias=True)
-    resized = interpolate(batch, size, mode=interpolation, antialias=True)
-    return np.ascontiguousarray(resized.numpy()[0].transpose(1, 2, 0))
+def resized(pixels: NDArray[np.uint8], size: tuple[int, int], interpolation: str) -> NDArray[np.uint8]:
+    """A whole H x W x 3 image as 3 x `size`."""
+    sizes, out = np.array([pixels.shape[:2]]), np.empty((3, *size), np.uint8)
+    windows = Windows.whole(*sizes.T)
+    windows.resize(windows.regions, np.array([size]), interpolation)
+    Rendering(windows, sizes, size).render(0, Piece(pixels), out)
+    return out

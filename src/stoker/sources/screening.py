@@ -13,8 +13,8 @@ import joblib
 from tqdm import tqdm
 
 from stoker.sources.decoding import BadImageError, Decoding
-from stoker.sources.files import open_image
 from stoker.sources.listing import Listing, stamp
+from stoker.sources.packs.reader import PackedListing
 from stoker.storage import CACHE_REMEDY, cache_folder, create_once
 
 FILES_AT_ONCE = 4096
@@ -22,11 +22,12 @@ FILES_AT_ONCE = 4096
 
 def bad_images(listing: Listing, decoding: Decoding) -> dict[int, str]:
     """What is wrong with each bad file. All are decoded once, and again when any has changed."""
+    if isinstance(listing, PackedListing):
+        return listing.faults(decoding)
 
     def fault(file: int) -> str | None:
         try:
-            image = open_image(listing, file, decoding)
-            image.pixels(image.size[0])
+            listing.open(file, decoding).whole()
         except BadImageError as error:
             return str(error)
         return None

@@ -1,4 +1,4 @@
-"""Geometry that changes an image's scale. It is antialiased, and within two levels of Pillow."""
+"""Geometry that changes an image's scale. It is antialiased, and gives Pillow's pixels."""
 
 from collections.abc import Sequence
 from typing import Self

@@ -1,0 +1,21 @@
+"""The commands other than `train`."""
+
+import stoker
+from stoker.cli.components import Config, build_data, build_model
+from stoker.errors import ConfigError
+
+
+def prepare(config: Config) -> None:
+    """Leave on disk all that a run would download, unpack, list or compile."""
+    data = build_data(config)
+    data.prepare_data()
+    data.setup()
+    next(iter(data.train_dataloader() if "train" in data.split_names else data.predict_dataloader()))
+    if config["model"].get("pretrained"):
+        build_model(config | {"mode": "fit"}, data)
+
+
+def pack(config: Config) -> None:
+    if config["pack"]["to"] is None:
+        raise ConfigError("Set pack.to to the folder that the pack should go into.")
+    stoker.pack(build_data(config), **config["pack"])

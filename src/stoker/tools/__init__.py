@@ -1,0 +1,1 @@
+"""Commands that take a DataModule and work on its whole dataset."""

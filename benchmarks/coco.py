@@ -145,10 +145,10 @@ class DaliLoader:
             yield [torch.from_numpy(output.as_array()) for output in self.pipeline.run()]
 
 
-def row(name: str, target: float, root: Path, training: bool, ours: Path | None = None) -> Row:
+def row(name: str, target: float, root: Path, training: bool) -> Row:
     peers = {"torchvision": torchvision_loader, "DALI": DaliLoader}
     setups = {peer: [partial(loader, root, training)] for peer, loader in peers.items()}
-    return Row(name, partial(stoker_loader, ours or root, training), setups, target)
+    return Row(name, partial(stoker_loader, root, training), setups, target)
 
 
 def main() -> None:

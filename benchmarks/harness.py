@@ -34,6 +34,7 @@ def images_per_second(contender: Contender) -> float:
     rates = []
     for _ in range(1 + PASSES):
         gc.collect()
+        getattr(loader, "before_pass", lambda: None)()
         start = time.perf_counter()
         images = sum(len(batch[0]) for batch in loader)
         rates.append(images / (time.perf_counter() - start))

@@ -16,6 +16,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        return  # a worker of xdist has the environment below already
     # Before anything imports the kernels, so that they and every subprocess share one throwaway cache.
     scratch = tempfile.mkdtemp(prefix="stoker-tests-")
     config.add_cleanup(lambda: shutil.rmtree(scratch))

@@ -37,15 +37,15 @@ def uneven(tmp_path_factory):
     return root
 
 
-def assert_near(images, expected):
-    assert (images.int() - torch.stack([vision.pil_to_tensor(image) for image in expected])).abs().max() <= 2
+def assert_same_pixels(images, expected):
+    assert torch.equal(images, torch.stack([vision.pil_to_tensor(image) for image in expected]))
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(
     ("size", "scale", "keep"), [(56, 0.875, True), (75, 0.9, True), (56, 0.875, False), (40, 1, True)]
 )
-def test_evaluation_is_within_two_levels_of_pillow(photos, interpolation, size, scale, keep):
+def test_evaluation_gives_pillows_pixels(photos, interpolation, size, scale, keep):
     data = ImageNetDataModule(
         photos[0], size, scale=scale, keep_aspect_ratio=keep, interpolation=interpolation, dtype="uint8"
     )
@@ -53,18 +53,18 @@ def test_evaluation_is_within_two_levels_of_pillow(photos, interpolation, size, 
     reference = v2.Compose(
         [v2.Resize(side if keep else (side, side), v2.InterpolationMode(interpolation)), v2.CenterCrop(size)]
     )
-    assert_near(joined(data.train_eval_dataloader())[0], map(reference, photos[1]))
+    assert_same_pixels(joined(data.train_eval_dataloader())[0], map(reference, photos[1]))
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-def test_training_is_within_two_levels_of_pillow(photos, monkeypatch, interpolation):
+def test_training_gives_pillows_pixels(photos, monkeypatch, interpolation):
     drawn = []
 
-    def render(image, windows, row, out, original=files.render):
-        drawn.append((windows.resizing.regions[row].tolist(), windows.mirrored[row]))
-        original(image, windows, row, out)
+    def rendering(windows, *others, original=files.Rendering):
+        drawn.extend(zip(windows.resizing.regions.tolist(), windows.mirrored, strict=True))
+        return original(windows, *others)
 
-    monkeypatch.setattr(files, "render", render)
+    monkeypatch.setattr(files, "Rendering", rendering)
     options = {"dtype": "uint8", "shuffle": False, "batch_size": 6, "num_workers": 0}
     loader = ImageNetDataModule(photos[0], (48, 40), interpolation=interpolation, **options).train_dataloader()
     images = torch.cat([joined(loader)[0] for _ in range(8)])
@@ -72,7 +72,7 @@ def test_training_is_within_two_levels_of_pillow(photos, monkeypatch, interpolat
         vision.resized_crop(photo, *region, (48, 40), v2.InterpolationMode(interpolation))
         for photo, (region, _) in zip(photos[1] * 8, drawn, strict=True)
     ]
-    assert_near(
+    assert_same_pixels(
         images, [ImageOps.mirror(crop) if mirrored else crop for crop, (_, mirrored) in zip(crops, drawn, strict=True)]
     )
     assert 12 < sum(mirrored for _, mirrored in drawn) < 36
@@ -122,7 +122,7 @@ def test_without_a_crop_training_has_the_evaluation_resize(uneven):
 
 def test_a_resize_works_on_cifar_and_in_its_evaluation(cifar):
     data = CIFARDataModule(cifar.root, geometry=Resize(48, "bicubic"), dtype="uint8")
-    assert_near(
+    assert_same_pixels(
         joined(data.test_dataloader())[0], [to_pillow(image).resize((48, 48), Image.BICUBIC) for image in cifar.test]
     )
 
@@ -145,7 +145,7 @@ def test_evaluation_pixels_are_kept_within_the_budget(uneven, monkeypatch, budge
     expected = [(images.clone(), labels) for images, labels in first]
     first[0][0].zero_()
     monkeypatch.setattr(
-        files, "open_image", lambda *parts, original=files.open_image: opened.append(1) or original(*parts)
+        files.Listing, "open", lambda *parts, original=files.Listing.open: opened.append(1) or original(*parts)
     )
     assert same(data.train_eval_dataloader(), expected)
     assert len(opened) == decoded

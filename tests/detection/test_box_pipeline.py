@@ -89,7 +89,7 @@ def test_evaluation_gives_pillows_pixels_and_the_ground_truth(coco):
         rows = [row for batch in batches for row in zip(*batch, strict=True)]
         for (image, image_id, size, boxes, labels), record in zip(rows, coco.val["images"], strict=True):
             expected = Image.open(coco.root / "val2017" / record["file_name"]).resize((20, 20), Image.BILINEAR)
-            assert np.abs(image.numpy().astype(int) - from_pillow(expected)).max() <= 2
+            assert np.array_equal(image, from_pillow(expected))
             assert (image_id, *size) == (record["id"], record["height"], record["width"])
             own = [each for each in coco.val["annotations"] if each["image_id"] == image_id and not each["iscrowd"]]
             assert labels[labels > 0].tolist() == [data.label_map[each["category_id"]] for each in own]

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from stoker import ImageNetDataModule, StokerError
 from stoker.sources import jpeg
-from stoker.sources.decoding import Decoding, OpenImage
+from stoker.sources.decoding import Decoding, ImageFile
 from support import joined, photo_like, to_pillow, write_photos
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -29,9 +29,10 @@ def encoded(image, kind, **options):
 
 
 def decoded(contents, rows=10**6, exif_orientation=True):
-    image = OpenImage(bytearray(contents), Decoding(exif_orientation=exif_orientation, max_pixels=10**8))
-    pixels = image.pixels(rows)
-    assert image.size == pixels.shape[:2]
+    image = ImageFile(bytearray(contents), Decoding(exif_orientation=exif_orientation, max_pixels=10**8))
+    box = 0, 0, min(rows, image.size[0]), image.size[1]
+    pixels = image.piece(box).cut(box)
+    assert pixels.shape[:2] == box[2:]
     return pixels
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from stoker import CIFARDataModule
+from stoker import ArrayDataModule, CIFARDataModule
 from stoker.sources.arrays import ArraySource
-from stoker.transforms import AutoAugment, RandomCrop, RandomHorizontalFlip
+from stoker.transforms import AutoAugment, CenterCrop, RandomCrop, RandomHorizontalFlip, Resize
 from stoker.transforms.draws import Draws
 from stoker.windows import Windows
 from support import by_id, from_pillow, photo_like, to_pillow
@@ -67,3 +67,20 @@ def test_a_crop_of_another_size(cifar):
     data = CIFARDataModule(cifar.root, geometry=[RandomCrop((24, 20))])
     assert data.image_shape == (3, 24, 20)
     assert next(iter(data.train_dataloader()))[0].shape == (100, 3, 24, 20)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.integers(1, 150), min_size=4, max_size=4), st.sampled_from(["bilinear", "bicubic"]), st.integers(1, 80)
+)
+def test_a_resize_and_a_cut_equal_pillows_bit_for_bit(sides, interpolation, crop):
+    height, width, *size = sides
+    pixels = np.random.default_rng(crop).integers(0, 256, (1, 3, height, width), np.uint8)
+    geometry = [Resize(size, interpolation, keep_aspect_ratio=False), CenterCrop(crop), RandomHorizontalFlip(crop % 2)]
+    ((images, _),) = ArrayDataModule(
+        pixels, [0], channels_first=True, geometry=geometry, dtype="uint8"
+    ).train_dataloader()
+    top, left = (round((side - crop) / 2) for side in size)
+    expected = to_pillow(pixels[0]).resize(size[::-1], Image.Resampling[interpolation.upper()])
+    expected = from_pillow(expected.crop((left, top, left + crop, top + crop)))
+    assert np.array_equal(images[0], expected[:, :, :: -1 if crop % 2 else 1])

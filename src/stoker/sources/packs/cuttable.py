@@ -22,7 +22,7 @@ CHECKPOINT_SHARE, OTHER_BYTES = 0.13, 300
 
 def index_jpeg(contents: bytes | bytearray, *, always: bool = False) -> bytes | None:
     """The record for a JPEG, or None if it is progressive, unusual, damaged or, unless `always`, too small."""
-    with suppress(ValueError, LookupError, struct.error):
+    with suppress(ValueError, KeyError, struct.error):
         return _indexed(bytes(contents), always)
     return None
 
@@ -46,7 +46,8 @@ def _indexed(contents: bytes, always: bool) -> bytes | None:
     ((frame_kind, frame),) = [segment for segment in segments if segment[0] in (BASELINE, EXTENDED)]
     _, height, width, components = struct.unpack_from(">BHHB", frame)
     scan_header, samplings = segments[-1][1], frame[7::3]
-    in_order = scan_header[0] == components and scan_header[1:-3:2] == frame[6::3]
+    whole = len(frame) == 6 + 3 * components and len(scan_header) == 4 + 2 * components
+    in_order = whole and scan_header[1:-3:2] == frame[6::3]
     if not in_order or components not in (1, 3) or samplings[0] not in LUMA_SAMPLINGS or set(samplings[1:]) - {0x11}:
         return None
     across, down = divmod(samplings[0], 16) if components == 3 else (1, 1)
@@ -59,7 +60,7 @@ def _indexed(contents: bytes, always: bool) -> bytes | None:
     names = [(choice >> 4, 0x10 | choice & 15) for choice in scan_header[2:-3:2]]
     used = {name: _completed(defined[name], is_dc=name < 0x10) for pair in names for name in pair}
     tables = np.frombuffer(b"".join(used[name].ljust(TABLE_BYTES) for pair in names for name in pair), np.uint8)
-    intervals = [int.from_bytes(body) for marker, body in segments if marker == RESTART_INTERVAL]
+    intervals = [struct.unpack(">H", body)[0] for marker, body in segments if marker == RESTART_INTERVAL]
     shape = rows, columns, -(-columns // affordable), intervals[-1] if intervals else 0
     scan = np.frombuffer(contents, np.uint8, offset=scan_at)
     codes, checkpoints, stream = _walked(scan, tables.reshape(components, 2, -1), across * down, shape)

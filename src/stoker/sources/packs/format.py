@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 FORMAT, VERSION = "stoker-pack", 1
-MANIFEST, RECORDS, INDEX, UNFINISHED = "pack.json", "records.npy", "index.npz", "unfinished.json"
+MANIFEST, RECORDS, INDEX, UNFINISHED = "pack.json", "records.npy", "index.npz", "unfinished-pack.json"
 SHARD_SUFFIX = ".shard"
 
 RECORD = np.dtype(
@@ -37,4 +37,6 @@ def shard_path(root: Path, number: int) -> Path:
 
 def is_pack(root: Path) -> bool:
     """Also an unfinished or incomplete one, so that it gets its own error."""
-    return shard_path(root, 0).exists() or (root / RECORDS).exists() or (root / UNFINISHED).exists()
+    return any(path.exists() for path in (shard_path(root, 0), root / UNFINISHED)) or all(
+        (root / name).exists() for name in (MANIFEST, RECORDS)
+    )

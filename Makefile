@@ -7,7 +7,7 @@ run: $(INSTALLED)
 	.venv/bin/python train.py
 
 test: $(INSTALLED)
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest -n 2 --dist loadfile
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .

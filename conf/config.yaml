@@ -4,6 +4,7 @@ defaults:
   - aug: basic
   - model: stoker/for_${data}
   - strategy: auto
+  - logger: csv
   - experiment: null
   - override hydra/job_logging: stdout
 
@@ -15,6 +16,18 @@ metric: null # chooses best.ckpt and is returned to a sweeper; val/acc or val/ma
 checkpoint:
   every_minutes: 10
   every_n_steps: null
+
+data_wait: # the DataWait callback, or null for none
+  advise_above: 0.1
+
+check: # for `stoker check`
+  json: null
+
+preview: # for `stoker preview`
+  to: preview.png
+  split: null # the first that the data has
+  samples: 6
+  epochs: 5
 
 pack: # for `stoker pack`
   to: null

@@ -1,20 +1,23 @@
 import os
-import zipfile
 
 from support import REPOSITORY, run_python
 
 
-def test_the_wheel_from_the_sdist_carries_every_config(tmp_path):
+def test_the_wheel_from_the_sdist_installs_and_trains(tmp_path):
     run_python("-m", "build", "--no-isolation", "--outdir", tmp_path, REPOSITORY)
-    (wheel,) = tmp_path.glob("*.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    (wheel,), site = tmp_path.glob("*.whl"), tmp_path / "site"
+    run_python("-m", "pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", site, wheel)
 
     def configs(folder):
         return {path.relative_to(folder) for path in folder.rglob("*.yaml")}
 
-    assert configs(tmp_path / "site/stoker/conf") == configs(REPOSITORY / "conf")
-    program = "import stoker.cli.main as cli; print(cli.__file__); cli.main()"
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    result = run_python("-c", program, "train", "aug=cutout", "--cfg", "job", cwd=tmp_path, env=environment)
-    assert str(tmp_path / "site") in result.stdout
-    assert "stoker.transforms.Cutout" in result.stdout
+    assert configs(site / "stoker/conf") == configs(REPOSITORY / "conf")
+    assert (site / "stoker/py.typed").exists()
+    options = ("train", "aug=cutout", "model.width=2", "trainer.max_steps=2")
+    result = run_python("-v", site / "bin/stoker", *options, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
+    assert "test/acc" in result.stdout
+    assert str(REPOSITORY / "src/stoker") not in result.stderr
+
+
+def test_importing_the_package_imports_nothing_heavy():
+    run_python("-c", "import stoker, sys; assert not {'torch', 'numpy', 'hydra'} & set(sys.modules)")

@@ -8,12 +8,16 @@ from stoker.errors import StokerError
 
 if TYPE_CHECKING:
     from stoker.datamodules import ArrayDataModule, CIFARDataModule, CocoDataModule, DeviceBatches, ImageNetDataModule
+    from stoker.tools.checking import check
     from stoker.tools.packing import pack
+    from stoker.tools.previewing import preview
 
 _HOMES = {
     **dict.fromkeys(
         ("ArrayDataModule", "CIFARDataModule", "CocoDataModule", "DeviceBatches", "ImageNetDataModule"), "datamodules"
     ),
+    "check": "tools.checking",
+    "preview": "tools.previewing",
     "pack": "tools.packing",
 }
 __all__ = [
@@ -23,7 +27,9 @@ __all__ = [
     "DeviceBatches",
     "ImageNetDataModule",
     "StokerError",
+    "check",
     "pack",
+    "preview",
 ]
 
 # A wheel holds the configs as stoker/conf; in a checkout they are at the top of the repository.

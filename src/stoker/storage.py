@@ -38,6 +38,16 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
 
 
+@contextmanager
+def saving(path: Path) -> Iterator[Path]:
+    """`replacing`, for a file that the user has named."""
+    try:
+        with replacing(path) as draft:
+            yield draft
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error.strerror}.\nChoose another file.") from error
+
+
 def create_once(path: Path, write: Callable[[Path], None], remedy: str) -> Path:
     """Make the file or folder `path` unless it exists. Of several processes, one writes and the others wait.
 

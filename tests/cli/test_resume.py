@@ -74,3 +74,13 @@ def test_the_search_resumes(stoker, tmp_path, monkeypatch):
         stoker("train", *options, "hydra.run.dir=stopped")
     monkeypatch.delenv("SIGNAL_AT")
     assert_same_weights(stoker("train", *options, "hydra.run.dir=stopped", "ckpt_path=auto"), unbroken)
+
+
+def test_a_validation_that_is_due_at_the_stop_is_not_lost(stoker, monkeypatch):
+    options = (*RUN, "trainer.val_check_interval=2", "metric=val/loss")
+    monkeypatch.setenv("SIGNAL_AT", "SIGTERM 1 0")
+    with pytest.raises(SystemExit, match="143"):
+        stoker("train", *options, "hydra.run.dir=stopped")
+    last, best = (torch.load(f"stopped/checkpoints/{name}.ckpt", weights_only=True) for name in ("last", "best"))
+    assert last["global_step"] == best["global_step"] == 1
+    assert last["callbacks"]["Checkpoints"]["best_score"] == best["callbacks"]["Checkpoints"]["best_score"] > 0

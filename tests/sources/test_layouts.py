@@ -13,6 +13,7 @@ from torchvision.datasets import ImageFolder
 
 from stoker import ImageNetDataModule, StokerError
 from stoker.sources import scanning
+from stoker.storage import cache_folder
 from support import joined, same, write_photos
 
 SYNSETS = ["n01440764", "n01443537", "n02085620"]
@@ -223,7 +224,7 @@ def test_the_listing_is_cached_until_a_folder_changes(plain, monkeypatch):
         assert load(plain).split_sizes["train"] == 9
     (plain / "train" / SYNSETS[0] / "0_0.JPEG").rename(plain / "train" / SYNSETS[2] / "moved.JPEG")
     assert joined(load(plain).train_eval_dataloader())[1].bincount().tolist() == [2, 3, 4]
-    for cached in scanning.cache_folder().glob("listings/*.npz"):
+    for cached in cache_folder().glob("listings/*.npz"):
         os.truncate(cached, 100)
     assert load(plain).split_sizes["train"] == 9
 

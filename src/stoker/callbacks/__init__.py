@@ -1,5 +1,6 @@
 """Lightning callbacks."""
 
+from stoker.callbacks.data_wait import DataWait
 from stoker.callbacks.mlperf import MLPerfLog
 
-__all__ = ["MLPerfLog"]
+__all__ = ["DataWait", "MLPerfLog"]

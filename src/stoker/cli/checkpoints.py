@@ -34,7 +34,7 @@ class Checkpoints(Checkpoint):
         self._seconds = 60 * checks.number("checkpoint.every_minutes", every_minutes or 0, 0)
         self._steps = checks.integer("checkpoint.every_n_steps", every_n_steps or 0, 0)
         self._best_is_unsaved = False
-        self._terminated = False
+        self._terminated = self._must_exit = self._saved_this_batch = False
         self._saved_at = time.monotonic()
 
     @property
@@ -70,6 +70,10 @@ class Checkpoints(Checkpoint):
         # In place of Lightning's handler, which starts a collective in the middle of a step. It restores the original.
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
 
+    def on_train_batch_start(self, trainer: Trainer, model: LightningModule, batch: Any, index: int) -> None:
+        self._exit_if_terminated()
+        self._saved_this_batch = False
+
     def on_train_batch_end(
         self, trainer: Trainer, model: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
@@ -92,12 +96,15 @@ class Checkpoints(Checkpoint):
             self.best_score, self._best_is_unsaved = score, True
             if not trainer.is_last_batch:
                 self._save_best(trainer)
+                if self._saved_this_batch:  # a resumed run does not repeat this validation, so it must know the score
+                    self._save_last(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
         # Lightning also ends an epoch that a limit cut short, and a checkpoint from then would skip its remainder.
         if trainer.is_last_batch:
             self._save_best(trainer)
             self._save_last(trainer)
+        self._exit_if_terminated()
 
     def _save_best(self, trainer: Trainer) -> None:
         if self._best_is_unsaved:
@@ -107,7 +114,11 @@ class Checkpoints(Checkpoint):
     def _save_last(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.last_path, weights_only=False)
         self._saved_at = time.monotonic()
-        if _on_any_rank(trainer, self._terminated):
+        self._saved_this_batch, self._must_exit = True, _on_any_rank(trainer, self._terminated)
+
+    def _exit_if_terminated(self) -> None:
+        """Not right after saving, as a validation may be due that an unbroken run would have had."""
+        if self._must_exit:
             sys.exit(TERMINATED)
 
 

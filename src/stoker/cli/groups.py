@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-GROUPS = ("data", "aug", "model", "strategy", "experiment")
+GROUPS = ("data", "aug", "model", "strategy", "logger", "experiment")
 
 
 def options_of(group: str) -> list[str]:

@@ -9,12 +9,14 @@ from typing import Any
 from lightning.pytorch import seed_everything
 
 from stoker import checks
+from stoker.callbacks import DataWait
 from stoker.cli import cluster, results
 from stoker.cli.checkpoint_io import existing_checkpoint
 from stoker.cli.checkpoints import Checkpoints
 from stoker.cli.components import Config, build_data, build_model
 from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
 from stoker.cli.hardware import Hardware
+from stoker.cli.loggers import finishing_logs
 from stoker.cli.predictions import write_predictions
 from stoker.cli.results import Metrics
 from stoker.cli.trainer import build_trainer
@@ -29,7 +31,10 @@ def run_job(config: Config, hardware: Hardware, folder: Path) -> Metrics:
     _quieten_logs()
     mode = checks.choice("mode", config["mode"], ("fit", "validate", "test", "predict"))
     job = _Job(config, hardware, folder)
-    metrics = job.fit() if mode == "fit" else job.predict() if mode == "predict" else job.evaluate(mode, job.ckpt_path)
+    with finishing_logs(job.trainer):
+        metrics = (
+            job.fit() if mode == "fit" else job.predict() if mode == "predict" else job.evaluate(mode, job.ckpt_path)
+        )
     if job.trainer.is_global_zero:
         results.report(metrics, folder, f"Finished {mode} in {time.monotonic() - started:.0f} s")
     return metrics
@@ -43,6 +48,8 @@ class _Job:
             metric if metric.startswith("val/") else results.default_metric(config), **config["checkpoint"]
         )
         callbacks = [SeedEachStep(seed), SumGradientsInAnyOrder(), self.checkpoints]
+        if config["data_wait"]:
+            callbacks.append(checks.settings("data_wait", config["data_wait"], DataWait))
         self.trainer = build_trainer(config, hardware, folder, callbacks)
         self.trainer.strategy.setup_environment()  # connects the ranks, so that all can take rank 0's folder
         self.folder = self.trainer.strategy.broadcast(folder)

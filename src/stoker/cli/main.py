@@ -22,6 +22,8 @@ from stoker.errors import ConfigError
 COMMANDS = {
     "train": "fit a model and test it; mode=validate, test or predict runs a checkpoint",
     "prepare": "fetch the data and weights that the same overrides would train with",
+    "check": "read the whole dataset, and report its faults and statistics",
+    "preview": "draw original images beside what the model receives",
     "pack": "write an image dataset to pack.to, from which it loads faster",
 }
 

@@ -2,7 +2,8 @@
 
 import stoker
 from stoker.cli.components import Config, build_data, build_model
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, DataError
+from stoker.storage import saving, user_path
 
 
 def prepare(config: Config) -> None:
@@ -19,3 +20,18 @@ def pack(config: Config) -> None:
     if config["pack"]["to"] is None:
         raise ConfigError("Set pack.to to the folder that the pack should go into.")
     stoker.pack(build_data(config), **config["pack"])
+
+
+def check(config: Config) -> None:
+    report = stoker.check(build_data(config))
+    print(report, flush=True)
+    if config["check"]["json"] is not None:
+        with saving(user_path(config["check"]["json"])) as draft:
+            draft.write_text(report.to_json())
+    if report.errors:
+        raise DataError("The dataset has the errors above, which would stop a run.")
+
+
+def preview(config: Config) -> None:
+    stoker.preview(build_data(config), **config["preview"])
+    print(f"The preview is in {user_path(config['preview']['to'])}")

@@ -5,7 +5,6 @@ from typing import Any
 
 from hydra.utils import instantiate
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -14,6 +13,7 @@ from stoker.cli import cluster
 from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.components import Config
 from stoker.cli.hardware import Hardware
+from stoker.cli.loggers import build_loggers
 from stoker.errors import ConfigError
 from stoker.npu import NPUMixedPrecision
 
@@ -40,9 +40,10 @@ def build_trainer(config: Config, hardware: Hardware, folder: Path, callbacks: l
     plugins = options["plugins"] = [*_listed(options.get("plugins")), AtomicCheckpointIO()]
     if hardware.accelerator == "npu" and str(options["precision"]).endswith("-mixed"):
         plugins.append(NPUMixedPrecision(options.pop("precision")))  # spares Lightning's warning about CUDA
+    options.setdefault("logger", build_loggers(config, folder))
     try:
         plugins.append(_cluster_environment())
-        return Trainer(**{"default_root_dir": folder, "logger": CSVLogger(folder, name="logs")} | options)
+        return Trainer(**{"default_root_dir": folder} | options)
     except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         raise ConfigError(f"Lightning refused the strategy or trainer options: {error}") from error
 

@@ -7,12 +7,14 @@ import warnings
 import zlib
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from lightning.pytorch import LightningDataModule
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from stoker import checks
+from stoker.arguments import KeepsArguments, from_plain
 from stoker.datamodules import augmentation
 from stoker.datamodules.augmentation import Normalization, Transforms
 from stoker.datamodules.contents import Contents
@@ -38,7 +40,7 @@ log = logging.getLogger(__name__)
 Device = str | torch.device | None
 
 
-class StokerDataModule(LightningDataModule, Contents):
+class StokerDataModule(LightningDataModule, Contents, KeepsArguments):
     """Loaders over a dataset's splits. A batch is (images, labels): N x 3 x H x W in `dtype`, and int64 N.
 
     Args:
@@ -89,6 +91,7 @@ class StokerDataModule(LightningDataModule, Contents):
         predict_on: str | None = None,
     ) -> None:
         super().__init__()
+        self.hparams.update(self._plain_arguments())
         self.batch_size = checks.integer("batch_size", batch_size, 1)
         self.global_batch_size = checks.optional_integer("global_batch_size", global_batch_size, 1)
         self.eval_batch_size = checks.optional_integer("eval_batch_size", eval_batch_size, 1)
@@ -137,7 +140,7 @@ class StokerDataModule(LightningDataModule, Contents):
         return []
 
     def _evaluation_source(self, name: str) -> Source:
-        return self._split(name).source
+        return self.samples(name).source
 
     @property
     def predict_split(self) -> str:
@@ -171,7 +174,7 @@ class StokerDataModule(LightningDataModule, Contents):
         ]
         by_stage = {"validate": self._validation_splits() or ["val"], "test": ["test"], "predict": [self.predict_split]}
         names = by_stage.get(stage or "fit", for_fit if stage or "train" in self.split_names else self.split_names)
-        sizes = ", ".join(f"{len(self._split(name).ids):,} {name}" for name in names)
+        sizes = ", ".join(f"{len(self.samples(name).ids):,} {name}" for name in names)
         log.info("Samples: %s", sizes)
 
     def teardown(self, stage: str | None = None) -> None:
@@ -191,12 +194,29 @@ class StokerDataModule(LightningDataModule, Contents):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if self._only_evaluating:
-            check_labels_keep_their_meaning(state_dict, self.class_names)
+            self._take_classes(state_dict)
             return
         check_version(state_dict)
         if self.seed is None:
             self._settled_seed = state_dict["seed"]
         check_resumable(state_dict, self.state_dict(), mid_epoch=state_dict["mid_epoch"])
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: Any, map_location: Any = "cpu", weights_only: bool = True, **options: Any
+    ) -> Self:
+        """The DataModule that a checkpoint was trained with. `options` take the place of its arguments.
+
+        Lightning's own version could not rebuild transforms, and would insist on the data being fit to resume with.
+        """
+        checkpoint = TorchCheckpointIO().load_checkpoint(checkpoint_path, map_location, weights_only)
+        saved = checkpoint.get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {})
+        data = cls(**{key: from_plain(key, value) for key, value in saved.items() if key not in options} | options)
+        if state := checkpoint.get(cls.__qualname__):
+            data.prepare_data()
+            data._take_classes(state)
+            data.seed = state["seed"] if data.seed is None else data.seed
+        return data
 
     def train_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
         """Shuffled and augmented.
@@ -242,6 +262,10 @@ class StokerDataModule(LightningDataModule, Contents):
             return self._settled_seed
         return int(os.environ.get("PL_GLOBAL_SEED", 0)) if self.seed is None else self.seed
 
+    def _take_classes(self, state: dict[str, Any]) -> None:
+        """For evaluating a checkpoint."""
+        check_labels_keep_their_meaning(state, self.class_names)
+
     def _settle_seed(self) -> None:
         """Ranks are often given different global seeds, and their shards would then overlap."""
         follows_global_seed = self.seed is None and "PL_GLOBAL_SEED" in os.environ
@@ -281,23 +305,13 @@ class StokerDataModule(LightningDataModule, Contents):
     def _stream(
         self, name: str, device: Device, sharded: bool, *, training: bool, length: int = 0, with_ids: bool = False
     ) -> Stream:
-        ids = self._split(name).ids
         shard = self._context.shard if sharded else Shard()
         if sharded and training:
             self._settle_seed()
-        axes, shuffle = self._batch_axes(shard.world_size, training=training), training and self.shuffle
-        weights = sample_weights(self.weights, self._split(name), self.class_names) if training else None
+        axes = self._batch_axes(shard.world_size, training=training)
         stream = BatchStream(
-            self._builder(name, training=training, with_ids=with_ids or self.with_ids),
-            Order(
-                ids=ids,
-                name=name,
-                seed=self._seed,
-                length=length or len(ids),
-                training=training,
-                shuffle=shuffle,
-                weights=weights,
-            ),
+            self.builder(name, training=training, with_ids=with_ids or self.with_ids),
+            self.order(name, training=training, length=length),
             batch_size=math.prod(axes),
             drop_last=self.drop_last and training,
             shard=shard,
@@ -306,15 +320,27 @@ class StokerDataModule(LightningDataModule, Contents):
         )
         return ShapedStream(stream, axes) if self.device_batches else stream
 
-    def _builder(self, name: str, *, training: bool, with_ids: bool) -> BatchBuilder:
+    def order(self, name: str, *, training: bool, length: int = 0) -> Order:
+        split = self.samples(name)
+        return Order(
+            ids=split.ids,
+            name=name,
+            seed=self._seed,
+            length=length or len(split.ids),
+            training=training,
+            shuffle=training and self.shuffle,
+            weights=sample_weights(self.weights, split, self.class_names) if training else None,
+        )
+
+    def builder(self, name: str, *, training: bool, with_ids: bool = False) -> BatchBuilder:
         return BatchBuilder(*self._source_and_pipeline(name, training), self.num_classes, with_ids=with_ids)
 
     def _source_and_pipeline(self, name: str, training: bool) -> tuple[Source, Pipeline]:
         if training:
-            return self._split(name).source, self._train_pipeline
+            return self.samples(name).source, self._train_pipeline
         return self._evaluation_source(name), self._eval_pipeline
 
     def _identity(self) -> dict[str, Any]:
-        weights = sample_weights(self.weights, self._split("train"), self.class_names)
+        weights = sample_weights(self.weights, self.samples("train"), self.class_names)
         checksum = None if weights is None else f"checksum {zlib.crc32(weights.data):08x}"
         return super()._identity() | {"shuffle": self.shuffle, "weights": checksum}

@@ -123,14 +123,14 @@ class CocoDataModule(PhotoDataModule):
 
     def image_files(self, split: str = "val") -> dict[int, str]:
         """Each image's file, by its id in the annotations."""
-        (source, rows), (_, annotations) = self._split(split), self._dataset.split(self._origins[split])
+        (source, rows), (_, annotations) = self.samples(split), self._dataset.split(self._origins[split])
         return dict(zip(annotations.image_ids[rows].tolist(), map(source.file_name, rows.tolist()), strict=True))
 
     def ground_truth(self, split: str = "val") -> Any:
         """A `pycocotools.coco.COCO` of the split's images, with its boxes repaired and the ids of `label_map`."""
         from pycocotools.coco import COCO
 
-        rows, (annotations, labels) = self._split(split).ids, self._labelled(split)
+        rows, (annotations, labels) = self.samples(split).ids, self._labelled(split)
         ids = self.inverse_label_map
         truth = COCO()
         category_ids = np.array([0, *ids.values()])[labels]
@@ -146,7 +146,7 @@ class CocoDataModule(PhotoDataModule):
 
     def score(self, detections: Detections, split: str = "val", image_ids: ArrayLike | None = None) -> dict[str, float]:
         """COCO's twelve scores and each class's AP, on all of the split's images or on those with `image_ids`."""
-        rows, (annotations, labels) = self._split(split).ids, self._labelled(split)
+        rows, (annotations, labels) = self.samples(split).ids, self._labelled(split)
         if image_ids is not None:
             rows = rows[np.isin(annotations.image_ids[rows], np.asarray(image_ids))]
         return scoring.score(annotations, labels, rows, detections, self.class_names)
@@ -184,7 +184,7 @@ class CocoDataModule(PhotoDataModule):
         if self.device_batches:
             raise ConfigError("device_batches is for classification. Leave it unset.")
 
-    def _builder(self, name: str, *, training: bool, with_ids: bool) -> DetectionBuilder:
+    def builder(self, name: str, *, training: bool, with_ids: bool = False) -> DetectionBuilder:
         source, pipeline = self._source_and_pipeline(name, training)
         stored = self._origins[name]
         return DetectionBuilder(

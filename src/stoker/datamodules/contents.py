@@ -39,7 +39,7 @@ class Contents(ABC):
 
     @property
     def split_sizes(self) -> dict[str, int]:
-        return {name: len(self._split(name).ids) for name in self.split_names}
+        return {name: len(self.samples(name).ids) for name in self.split_names}
 
     @property
     def tests_after_fit(self) -> bool:
@@ -47,14 +47,14 @@ class Contents(ABC):
 
     def file_name(self, sample_id: int, split: str = "train") -> str:
         """The file of the sample that has this id in the batches of `split`."""
-        source = self._split(split).source
+        source = self.samples(split).source
         return source.file_name(checks.integer("sample_id", int(sample_id), 0, len(source) - 1))
 
     @cached_property
     def _splits(self) -> dict[str, Split]:
         return {}
 
-    def _split(self, name: str) -> Split:
+    def samples(self, name: str) -> Split:
         if name not in self.split_names:
             remedy = _REMEDIES.get(name, "")
             raise ConfigError(f"This DataModule has no {name} split, only {', '.join(self.split_names)}.{remedy}")
@@ -64,7 +64,7 @@ class Contents(ABC):
 
     def _identity(self) -> dict[str, Any]:
         """What must be the same for a run to be resumed."""
-        source, ids = self._split("train")
+        source, ids = self.samples("train")
         return {
             "classes": self.class_names,
             "dataset": source.fingerprint(),

@@ -4,8 +4,9 @@ import logging
 import os
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import psutil
 
@@ -64,6 +65,7 @@ class PhotoDataModule(StokerDataModule):
         self._given_classes = None if classes is None else load_class_map(classes)
         self._checkpoint_classes: list[str] | None = None
         self._faults: dict[str, dict[int, str]] = {}
+        self._stops_at_faults = True
         self._auto_val_size = val_size == "auto"
         held_out: Any = None if self._auto_val_size else val_size
         super().__init__(val_size=held_out, **options)
@@ -101,17 +103,23 @@ class PhotoDataModule(StokerDataModule):
             if stored != "unlabelled":
                 self._skipped(stored)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Outside `fit`, the checkpoint's class map replaces the data's, which may lack classes."""
-        if self._only_evaluating and self._given_classes is None:
-            check_version(state_dict)
-            if self.class_names != state_dict["classes"]:
-                self._checkpoint_classes = state_dict["classes"]
-                self._splits.clear()
-        super().load_state_dict(state_dict)
+    def tolerant(self) -> Self:
+        """A copy that reads its splits anew, and lists missing files in `bad_images` where this one would stop."""
+        other = copy(self)
+        vars(other).pop("_splits", None)
+        other.bad_images, other._stops_at_faults = {}, False
+        return other
+
+    def _take_classes(self, state: dict[str, Any]) -> None:
+        """The checkpoint's class map replaces the data's, which may lack classes."""
+        check_version(state)
+        if self._given_classes is None and self.class_names != state["classes"]:
+            self._checkpoint_classes = state["classes"]
+            self._splits.clear()
+        super()._take_classes(state)
 
     def _evaluation_source(self, name: str) -> Source:
-        source = self._split(name).source
+        source = self.samples(name).source
         if self._eval_pipeline.holds_gil or self._only_evaluating:
             return source  # it would be read in other processes, or only once
         return RememberedSource(source, self._memory, (name, self._seed))
@@ -144,17 +152,18 @@ class PhotoDataModule(StokerDataModule):
     def _skipped(self, stored: str, missing: Sequence[str] = ()) -> list[int]:
         """The files to leave out. `missing` are images that the split should have, and count as bad ones."""
         listing, decoding = self._images_of(stored)
+        if self.on_bad_image == "error" and missing and self._stops_at_faults:
+            raise DataError(
+                f"There is no file under {listing.root} for {missing[0]} ({len(missing)} such).\n"
+                "Check the folder of images, or set on_bad_image=skip."
+            )
+        named = dict.fromkeys(missing, "the file is missing")
         if self.on_bad_image == "error":
-            if missing:
-                raise DataError(
-                    f"There is no file under {listing.root} for {missing[0]} ({len(missing)} such).\n"
-                    "Check the folder of images, or set on_bad_image=skip."
-                )
+            self.bad_images |= named
             return []
         if stored not in self._faults:
             self._faults[stored] = bad_images(listing, decoding)
-        named = {listing.describe(file): cause for file, cause in self._faults[stored].items()}
-        named |= dict.fromkeys(missing, "the file is missing")
+        named |= {listing.describe(file): cause for file, cause in self._faults[stored].items()}
         lines = [f"\n  {path}: {cause}" for path, cause in named.items()]
         if len(named) > self.max_bad_images:
             raise DataError(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import checks
+from stoker.arguments import KeepsArguments
 from stoker.errors import ConfigError
 from stoker.kernels.boxes import match_anchors
 
@@ -29,7 +30,7 @@ TABLES: dict[int, dict[str, Any]] = {
 }
 
 
-class Anchors:
+class Anchors(KeepsArguments):
     """Default boxes for square images, ordered by level, then shape, then row, then column.
 
     Args:

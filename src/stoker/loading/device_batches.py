@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from stoker import checks
+from stoker.arguments import KeepsArguments
 from stoker.loading.streams import Stream
 
 
-class DeviceBatches:
+class DeviceBatches(KeepsArguments):
     """Makes each batch a dict of `image`, `label` and `mask`, shaped [devices, (steps,) batch, ...].
 
     Images are H x W x C. A short batch is filled with zeros, where `mask` (bool) is False. With ids it has `id` too.
@@ -34,6 +35,7 @@ class ShapedStream:
 
     def __init__(self, flat: Stream, axes: tuple[int, ...]) -> None:
         self.order, self.global_batch_size = flat.order, flat.global_batch_size
+        self.plain = flat.plain
         self._flat, self._axes = flat, axes
 
     def __len__(self) -> int:

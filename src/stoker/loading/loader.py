@@ -1,5 +1,6 @@
 """The iterable that users and Lightning get."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Loader:
         trainer_place: Callable[[], tuple[int, int] | None] | None = None,
     ) -> None:
         self.stream = stream
+        self.seconds_waited = 0.0  # inside `next`, over all passes
         self._identity = identity
         self._trainer_place = trainer_place
         self._place = _Place(epoch)
@@ -76,12 +78,15 @@ class Loader:
             self._place = _Place(*decided)
         place, steps = self._place, len(self)
         epoch, first_step = place.epoch, place.first_step
+        asked = time.perf_counter()
         with closing(self.stream.batches(epoch, first_step)) as batches:
             for done, batch in enumerate(batches, first_step + 1):
                 place.next_step = done
                 if done == steps:
                     place.epoch, place.first_step, place.next_step = epoch + 1, 0, 0
+                self.seconds_waited += time.perf_counter() - asked
                 yield batch
+                asked = time.perf_counter()
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Naming the epoch that was just restored keeps the place in it."""

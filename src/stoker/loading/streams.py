@@ -24,6 +24,10 @@ class Stream(Protocol):
     order: Order
     global_batch_size: int
 
+    @property
+    def plain(self) -> "BatchStream":
+        """The stream that builds the batches, under any that reshape them."""
+
     def __len__(self) -> int: ...
 
     def batches(self, epoch: int, first_step: int) -> Generator[Any, None, None]: ...
@@ -62,6 +66,10 @@ class BatchStream:
         pixels = max(math.prod(builder.pipeline.read_size), math.prod(builder.pipeline.size))
         self._steps_per_task = max(1, min(TASK_SAMPLES, TASK_PIXELS // pixels) // batch_size)
 
+    @property
+    def plain(self) -> "BatchStream":
+        return self
+
     def __len__(self) -> int:
         return len(self._sizes)
 
@@ -99,7 +107,7 @@ class PairedStream:
     def __init__(self, **streams: Stream) -> None:
         self._streams = streams
         self._first = next(iter(streams.values()))
-        self.order = self._first.order
+        self.order, self.plain = self._first.order, self._first.plain
         self.global_batch_size = self._first.global_batch_size
 
     def __len__(self) -> int:

@@ -37,7 +37,10 @@ class ArraySource(Source):
         else:
             rendering = Rendering(windows, np.tile(self.size, (len(ids), 1)), out.shape[2:])
             for row, sample in enumerate(ids):
-                rendering.render(row, Piece(self.images[sample].transpose(1, 2, 0)), out[row])
+                rendering.render(row, Piece(self.whole_image(sample)), out[row])
+
+    def whole_image(self, sample_id: int) -> NDArray[np.uint8]:
+        return self.images[sample_id].transpose(1, 2, 0)
 
     def file_name(self, sample_id: int) -> str:
         return self._names[sample_id] if self._names else str(sample_id)

@@ -25,6 +25,10 @@ class Source(ABC):
         """Fill `out` (N x 3 x H x W, RGB) with a window of each image."""
 
     @abstractmethod
+    def whole_image(self, sample_id: int) -> NDArray[np.uint8]:
+        """An H x W x 3 view."""
+
+    @abstractmethod
     def file_name(self, sample_id: int) -> str:
         """What a user would call the sample."""
 

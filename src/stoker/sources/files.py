@@ -42,6 +42,10 @@ class FileSource(Source):
                 raise self.listing.bad_image(files[first + row], error) from error
             first += len(images)
 
+    def whole_image(self, sample_id: int) -> NDArray[np.uint8]:
+        self.listing.read_ahead(np.array([sample_id]))
+        return self.listing.open(sample_id, self.decoding).whole()
+
     def file_name(self, sample_id: int) -> str:
         return self.listing.relative_path(sample_id)
 

@@ -33,6 +33,9 @@ class RememberedSource(Source):
             memory.free -= out.nbytes  # before the copy, during which other threads run
             memory.pixels[key] = out.copy()
 
+    def whole_image(self, sample_id: int) -> NDArray[np.uint8]:
+        return self._source.whole_image(sample_id)
+
     def file_name(self, sample_id: int) -> str:
         return self._source.file_name(sample_id)
 

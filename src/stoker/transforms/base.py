@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stoker.arguments import KeepsArguments
 from stoker.transforms.draws import Draws
 from stoker.windows import Windows
 
@@ -35,7 +36,7 @@ class Traits:
     value_range: int = 1
 
 
-class Transform:
+class Transform(KeepsArguments):
     """A small, picklable object that holds settings and no state: several threads use it at once."""
 
     stage: ClassVar[Stage]

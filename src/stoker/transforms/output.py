@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 
 from stoker import checks
+from stoker.arguments import KeepsArguments
 from stoker.transforms.floats import interleave
 
 
-class Output:
+class Output(KeepsArguments):
     """The form of the images delivered, in training and evaluation alike.
 
     Args:

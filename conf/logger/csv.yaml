@@ -1,0 +1,1 @@
+# Every run writes CSV logs. The other options add to them.

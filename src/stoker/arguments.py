@@ -1,0 +1,74 @@
+"""Constructor arguments as plain values, which a checkpoint can hold and still load with `weights_only`."""
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import torch
+
+from stoker.errors import ResumeError
+
+CLASS, UNSAVED = "stoker_class", "stoker_unsaved"
+
+
+class KeepsArguments:
+    """Remembers how it was constructed."""
+
+    _constructor_call: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        made = super().__new__(cls)
+        made._constructor_call = tuple(map(to_plain, args)), {name: to_plain(value) for name, value in kwargs.items()}
+        return made
+
+    def _plain_arguments(self) -> dict[str, Any]:
+        positional, named = self._constructor_call
+        parameters = list(inspect.signature(type(self).__init__).parameters)[1:]
+        return dict(zip(parameters, positional, strict=False)) | named
+
+
+def to_plain(value: Any) -> Any:
+    """Arrays and functions become a note that they were not saved."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str | os.PathLike | torch.dtype):
+        return str(value)
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, KeepsArguments):
+        return {CLASS: _name(type(value)), **value._plain_arguments()}
+    if isinstance(value, Mapping):
+        return {str(key): to_plain(each) for key, each in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, bytes):
+        return list(map(to_plain, value))
+    return {UNSAVED: type(value).__name__}
+
+
+def from_plain(key: str, value: Any) -> Any:
+    """It imports nothing, and makes only Stoker's kinds of object, so that a checkpoint cannot run code."""
+    if isinstance(value, list):
+        return [from_plain(key, each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if UNSAVED in value:
+        raise ResumeError(f"A checkpoint cannot hold the {value[UNSAVED]} in {key}.\nPass {key}= again.")
+    arguments = {name: from_plain(key, each) for name, each in value.items() if name != CLASS}
+    if CLASS not in value:
+        return arguments
+    kind = next((kind for kind in _subclasses(KeepsArguments) if _name(kind) == value[CLASS]), None)
+    if kind is None:
+        raise ResumeError(f"The checkpoint's {key} needs {value[CLASS]}.\nImport it first, or pass {key}= again.")
+    return kind(**arguments)
+
+
+def _name(kind: type) -> str:
+    """Stoker's own go by their public names, as their modules may move."""
+    return kind.__qualname__ if kind.__module__.startswith("stoker.") else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _subclasses(kind: type[object]) -> Iterator[type]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

@@ -50,6 +50,10 @@ def describe_machine() -> str:
     return f"{cpu}, {CORES} cores; " + ", ".join(f"{name} {version(name)}" for name in libraries)
 
 
+def _rate(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 10 else f"{rate:.3f}"
+
+
 def report(rows: list[Row]) -> None:
     """Print a Markdown table of images a second."""
     peers = list(dict.fromkeys(peer for row in rows for peer in row.peers))
@@ -61,11 +65,11 @@ def report(rows: list[Row]) -> None:
         for peer, setups in row.peers.items():
             try:
                 rates[peer] = max(images_per_second(setup) for setup in setups)
-                cells[peer] = f"{rates[peer]:,.0f}"
+                cells[peer] = _rate(rates[peer])
             except ImportError:
                 cells[peer] = "not installed"
         ours = images_per_second(row.stoker)
         fastest = max(rates, key=rates.__getitem__, default=None)
         ratio = f"{ours / rates[fastest]:.1f}x {fastest}" if fastest else ""
         target = f"{row.target:g}x" if row.target else ""
-        print(f"| {row.name} | {ours:,.0f} |", " | ".join(cells.values()), f"| {ratio} | {target} |", flush=True)
+        print(f"| {row.name} | {_rate(ours)} |", " | ".join(cells.values()), f"| {ratio} | {target} |", flush=True)

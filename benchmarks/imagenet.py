@@ -4,7 +4,7 @@ The folder's JPEGs are linked under many names, and also scaled to 12-megapixel 
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -52,11 +52,13 @@ class FirstPasses:
         return iter(stoker_loader(*self.arguments))
 
 
-def torchvision_loader(root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE) -> Any:
+def torchvision_loader(
+    root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE, aug: Sequence = ()
+) -> Any:
     from torchvision.datasets import ImageFolder
     from torchvision.transforms import v2
 
-    steps = [v2.RandomResizedCrop(size), v2.RandomHorizontalFlip()]
+    steps = [v2.RandomResizedCrop(size), v2.RandomHorizontalFlip(), *aug]
     steps = [*(steps if training else [v2.Resize(size * 8 // 7), v2.CenterCrop(size)]), v2.PILToTensor()]
     steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, True)] * (dtype == "float32")
     dataset = ImageFolder(root, v2.Compose(steps))

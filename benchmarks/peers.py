@@ -37,7 +37,7 @@ class Images(torch.utils.data.Dataset):
 
 
 @dataclass
-class _Transformed(torch.utils.data.Dataset):
+class Transformed(torch.utils.data.Dataset):
     images: Images
     transform: Callable
 
@@ -75,7 +75,7 @@ class _Mixed:
 def _data_loader(images: Images, steps: list[Callable], mix: Callable | None = None) -> torch.utils.data.DataLoader:
     from torchvision.transforms import v2
 
-    dataset = _Transformed(
+    dataset = Transformed(
         images, v2.Compose([v2.RandomCrop(images.side, images.side // 8), v2.RandomHorizontalFlip(), *steps])
     )
     return torch.utils.data.DataLoader(
@@ -83,7 +83,7 @@ def _data_loader(images: Images, steps: list[Callable], mix: Callable | None = N
     )
 
 
-def _normalising(images: Images) -> list[Callable]:
+def normalising(images: Images) -> list[Callable]:
     from torchvision.transforms import v2
 
     return [v2.PILToTensor(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(images.mean, images.std, True)]
@@ -106,7 +106,7 @@ def torchvision_loader(images: Images, *aug: str) -> torch.utils.data.DataLoader
         "dequantize": lambda image: image.add_(torch.rand_like(image), alpha=1 / 64),
     }
     mixers = {"mixup": v2.MixUp(num_classes=images.classes), "cutmix": v2.CutMix(num_classes=images.classes)}
-    steps = [*_chosen(on_bytes, aug), *_normalising(images), *_chosen(on_floats, aug)]
+    steps = [*_chosen(on_bytes, aug), *normalising(images), *_chosen(on_floats, aug)]
     return _data_loader(images, steps, *_chosen(mixers, aug))
 
 
@@ -125,7 +125,7 @@ def timm_loader(images: Images, *aug: str) -> torch.utils.data.DataLoader:
         "mixup": Mixup(1.0, 0.0, num_classes=images.classes),
         "cutmix": Mixup(0.0, 1.0, num_classes=images.classes),
     }
-    steps = [*_chosen(on_bytes, aug), *_normalising(images), *_chosen(on_floats, aug)]
+    steps = [*_chosen(on_bytes, aug), *normalising(images), *_chosen(on_floats, aug)]
     return _data_loader(images, steps, *_chosen(mixers, aug))
 
 

@@ -15,7 +15,6 @@ from stoker.loading.streams import PairedStream, Stream
 from stoker.sources.cifar import CIFAR10, CIFAR100, OFFICIAL_MIRROR
 from stoker.sources.cifar_formats import IMAGE_SHAPE, Version
 from stoker.sources.demo import DEMO, write_demo
-from stoker.sources.download import download
 from stoker.storage import cache_folder, data_folder, user_path
 from stoker.transforms import AutoAugment, RandomCrop, RandomHorizontalFlip
 from stoker.transforms.base import Traits, Transform
@@ -147,4 +146,6 @@ class CIFARDataModule(StokerDataModule):
         remedy = f"Put {OFFICIAL_MIRROR}{archive.name} at {archive}, or set root to the folder that has it."
         if not self.download:
             raise DataError(f"There is no {self.name} in {self.root}, and download is off.\n{remedy}")
+        from stoker.sources.download import download  # its imports would slow every start
+
         return download(archive, self.mirrors, self.md5, remedy)

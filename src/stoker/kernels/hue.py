@@ -16,7 +16,7 @@ def _hue_level(red: np.float32, green: np.float32, blue: np.float32, value: np.f
     falling = green if is_red else blue if is_green else red
     sector = 0.0 if is_red else 2.0 if is_green else 4.0
     sixths = np.float32(sector + (value - rising) / chroma - (value - falling) / chroma)
-    turn = sixths / 6.0 + 1.0
+    turn = sixths * (1 / 6) + 1.0
     return np.int32(np.float32(turn - 1.0 if turn >= 1.0 else turn) * 255.0)
 
 

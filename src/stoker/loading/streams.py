@@ -17,6 +17,7 @@ from stoker.loading.workers import map_ahead, map_in_processes
 
 # Enough to hide each call's cost. From 500 samples NumPy would give up the GIL for every small step of the draws.
 TASK_SAMPLES = 384
+PER_SAMPLE_TASK = 32  # such work is slow enough to hide the cost sooner, and small tasks share it more evenly
 TASK_PIXELS = TASK_SAMPLES * 32 * 32
 
 
@@ -64,7 +65,8 @@ class BatchStream:
         self._rank = shard.rank
         self._starts, self._sizes = batch_bounds(order.length, batch_size, shard, drop_last=drop_last, name=order.name)
         pixels = max(math.prod(builder.pipeline.read_size), math.prod(builder.pipeline.size))
-        self._steps_per_task = max(1, min(TASK_SAMPLES, TASK_PIXELS // pixels) // batch_size)
+        samples = PER_SAMPLE_TASK if builder.pipeline.holds_gil else TASK_SAMPLES
+        self._steps_per_task = max(1, min(samples, TASK_PIXELS // pixels) // batch_size)
 
     @property
     def plain(self) -> "BatchStream":

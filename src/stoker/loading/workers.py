@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
+from threading import Thread
 from typing import Any, TypeVar
 
 import joblib
@@ -55,11 +56,14 @@ def map_in_processes(dataset: Any, tasks: Iterable[Any], workers: int, seed: int
     Results stay arrays, which travel through a pipe: tensors would need shared memory, which containers are short of.
     """
     generator = torch.Generator().manual_seed(seed)  # or the DataLoader would draw from the caller's
-    loader = DataLoader(
-        dataset, None, sampler=list(tasks), num_workers=workers, collate_fn=_unchanged, generator=generator
+    tasks = list(tasks)
+    results = iter(
+        DataLoader(dataset, None, sampler=tasks, num_workers=workers, collate_fn=_unchanged, generator=generator)
     )
     try:
-        yield from loader
+        yield from islice(results, len(tasks))
+        # Asking for more makes it wait for its workers to exit, which takes as long as a short pass.
+        Thread(target=next, args=(results, None)).start()
     except StokerError as error:  # torch has put the worker's traceback into the message
         raise type(error)(str(error).rpartition(f"{type(error).__name__}: ")[2].strip()) from None
 

@@ -29,6 +29,7 @@ class ClassFolders:
         self.paths = dict(layout.splits) if layout else {}
         self.val_labels = val_labels or (layout.val_labels if layout else None)
         self._listings: dict[Path, Listing] = {}
+        self._tops: dict[Path, list[str]] = {}
         if self.paths.get("train") == root and not self._top_folders("train"):
             self.paths = {"val" if val_labels else "unlabelled": root}
         if "test" in self.paths and not self._test_is_labelled():
@@ -88,9 +89,7 @@ class ClassFolders:
 
     def _top_folders(self, split: str) -> list[str]:
         path = self.paths[split]
-        names = (
-            class_folders(path)
-            if path.is_dir()
-            else [f.partition("/")[0] for f in self.listing(split).folders.tolist()]
-        )
-        return sorted(set(map(normalised, names)) - {""})
+        if path not in self._tops:
+            names = class_folders(path) if path.is_dir() else self.listing(split).folders.tolist()
+            self._tops[path] = sorted({normalised(name.partition("/")[0]) for name in names} - {""})
+        return self._tops[path]

@@ -44,15 +44,16 @@ def find_layout(root: Path) -> Layout:
             "ImageNet cannot be downloaded without an account at image-net.org."
         )
     base = next((folder for skip in range(3) if (folder := root.joinpath(*KAGGLE[skip:])).is_dir()), root)
-    entries = {} if base.is_file() else {path.name.lower(): path for path in base.iterdir()}
+    entries = {} if base.is_file() else {name.lower(): name for name in os.listdir(base)}  # noqa: PTH208 (faster)
     splits = {
-        split: found[0] for split, names in NAMES.items() if (found := [entries[n] for n in names if n in entries])
+        split: base / found[0]
+        for split, names in NAMES.items()
+        if (found := [entries[n] for n in names if n in entries])
     }
     # A class may be called train, as vehicles' are; then it holds images and has other classes beside it.
-    if "val" not in splits and not any(path.is_file() or class_folders(path) for path in splits.values()):
-        others = [name for name in class_folders(base) if base / name not in splits.values()] if base.is_dir() else []
-        if others or not splits:
-            return Layout({"train": root}, None)
+    has_splits = "val" in splits or any(path.is_file() or class_folders(path) for path in splits.values())
+    if not splits or (not has_splits and set(class_folders(base)) - {path.name for path in splits.values()}):
+        return Layout({"train": root}, None)
     homes = [
         base,
         *([splits["val"]] if "val" in splits else []),

@@ -43,7 +43,8 @@ def list_images(root: Path) -> Listing:
     """All images under a folder or in an uncompressed tar, tars within them included."""
 
     def is_fresh(saved: Arrays) -> bool:
-        return [list(stamp((root / part).stat())) for part in saved["watched"]] == saved["stamps"].tolist()
+        paths = (f"{root}/{part}" if part else root for part in saved["watched"].tolist())  # a Path for each is slow
+        return [list(stamp(os.stat(path))) for path in paths] == saved["stamps"].tolist()  # noqa: PTH116
 
     path = cache_path("listings", root.resolve(), CACHE_VERSION)
     return Listing(root=root, **cached_arrays(path, is_fresh, lambda: _Scan(root).listing().to_arrays()))

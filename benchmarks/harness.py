@@ -5,6 +5,7 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
@@ -13,6 +14,7 @@ import joblib
 
 CORES = joblib.cpu_count()
 PASSES = 3
+PAUSE = 0.5  # seconds, in which the last loader finishes what it prefetches
 
 # Builds a loader whose batches start with the images. It raises ImportError if its library is not installed.
 Contender = Callable[[], Iterable]
@@ -28,17 +30,22 @@ class Row:
     target: float | None = None
 
 
+def rates_in_turns(loaders: list[Iterable]) -> list[float]:
+    """Images a second: each one's median of three passes after one to warm up. They take turns, as machines drift."""
+    rounds = [[_timed_pass(loader) for loader in loaders] for _ in range(1 + PASSES)]
+    return [statistics.median(rates[1:]) for rates in zip(*rounds, strict=True)]
+
+
 def images_per_second(contender: Contender) -> float:
-    """The median of three passes after one to warm up."""
-    loader = contender()
-    rates = []
-    for _ in range(1 + PASSES):
-        gc.collect()
-        getattr(loader, "before_pass", lambda: None)()
-        start = time.perf_counter()
-        images = sum(len(batch[0]) for batch in loader)
-        rates.append(images / (time.perf_counter() - start))
-    return statistics.median(rates[1:])
+    return rates_in_turns([contender()])[0]
+
+
+def _timed_pass(loader: Iterable) -> float:
+    gc.collect()
+    getattr(loader, "before_pass", lambda: None)()
+    time.sleep(PAUSE)
+    start = time.perf_counter()
+    return sum(len(batch[0]) for batch in loader) / (time.perf_counter() - start)
 
 
 def describe_machine() -> str:
@@ -61,14 +68,16 @@ def report(rows: list[Row]) -> None:
     print("| Work | Stoker |", " | ".join(peers), "| Ratio to the fastest | Target |")
     print("|---" * (len(peers) + 4) + "|")
     for row in rows:
-        rates, cells = {}, dict.fromkeys(peers, "")
+        loaders = []
         for peer, setups in row.peers.items():
-            try:
-                rates[peer] = max(images_per_second(setup) for setup in setups)
-                cells[peer] = _rate(rates[peer])
-            except ImportError:
-                cells[peer] = "not installed"
-        ours = images_per_second(row.stoker)
+            with suppress(ImportError):
+                loaders += [(peer, setup()) for setup in setups]
+        ours, *theirs = rates_in_turns([row.stoker(), *(loader for _, loader in loaders)])
+        rates = {
+            peer: max(rate for (name, _), rate in zip(loaders, theirs, strict=True) if name == peer)
+            for peer, _ in loaders
+        }
+        cells = {peer: _rate(rates[peer]) if peer in rates else "not installed" * (peer in row.peers) for peer in peers}
         fastest = max(rates, key=rates.__getitem__, default=None)
         ratio = f"{ours / rates[fastest]:.1f}x {fastest}" if fastest else ""
         target = f"{row.target:g}x" if row.target else ""

@@ -53,7 +53,7 @@ class FirstPasses:
 
 
 def torchvision_loader(
-    root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE, aug: Sequence = ()
+    root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE, aug: Sequence = (), **options: Any
 ) -> Any:
     from torchvision.datasets import ImageFolder
     from torchvision.transforms import v2
@@ -62,10 +62,14 @@ def torchvision_loader(
     steps = [*(steps if training else [v2.Resize(size * 8 // 7), v2.CenterCrop(size)]), v2.PILToTensor()]
     steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, True)] * (dtype == "float32")
     dataset = ImageFolder(root, v2.Compose(steps))
-    return torch.utils.data.DataLoader(dataset, batch_size, training, num_workers=CORES, persistent_workers=True)
+    return torch.utils.data.DataLoader(
+        dataset, batch_size, training, num_workers=CORES, persistent_workers=True, **options
+    )
 
 
-def timm_loader(root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE) -> Any:
+def timm_loader(
+    root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE, device: Any = "cpu"
+) -> Any:
     """Its prefetcher collates bytes and normalises whole batches; without it, each sample is normalised."""
     from timm.data import create_dataset, create_loader
 
@@ -76,7 +80,7 @@ def timm_loader(root: Path, size: int, training: bool, dtype: str, batch_size: i
         training,
         color_jitter=0,
         num_workers=CORES,
-        device=torch.device("cpu"),
+        device=torch.device(device),
     )
     return loader if dtype == "float32" else loader.loader
 

@@ -41,7 +41,7 @@ def to_plain(value: Any) -> Any:
         return {CLASS: _name(type(value)), **value._plain_arguments()}
     if isinstance(value, Mapping):
         return {str(key): to_plain(each) for key, each in value.items()}
-    if isinstance(value, Sequence) and not isinstance(value, bytes):
+    if isinstance(value, Sequence) and not isinstance(value, bytes) and not any(map(_is_array, value[:1])):
         return list(map(to_plain, value))
     return {UNSAVED: type(value).__name__}
 
@@ -61,6 +61,10 @@ def from_plain(key: str, value: Any) -> Any:
     if kind is None:
         raise ResumeError(f"The checkpoint's {key} needs {value[CLASS]}.\nImport it first, or pass {key}= again.")
     return kind(**arguments)
+
+
+def _is_array(value: Any) -> bool:
+    return getattr(value, "ndim", 0) > 0
 
 
 def _name(kind: type) -> str:

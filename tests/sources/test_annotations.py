@@ -75,6 +75,13 @@ def test_layouts(coco, clean, tmp_path, annotations, images, prefix):
     assert_clean(CocoDataModule(image_size=24, train_annotations=path, train_images=tmp_path / images), clean)
 
 
+def test_an_earlier_years_validation_set_is_not_paired_with_a_later_train_set(coco, tmp_path):
+    root = shutil.copytree(coco.root, tmp_path / "coco")
+    (root / "val2017").rename(root / "val2014")
+    shutil.copy(root / "annotations/instances_val2017.json", root / "annotations/instances_val2014.json")
+    assert CocoDataModule(root).split_names == ("train",)
+
+
 def test_roboflow_with_its_parent_category_and_three_splits(coco, clean, tmp_path):
     for split, order in {"train": [7, 3, 90], "valid": [90, 7, 3], "test": [3, 90, 7]}.items():
         contents, names = copy.deepcopy(coco.train), {each["id"]: each["name"] for each in coco.train["categories"]}

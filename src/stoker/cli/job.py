@@ -66,6 +66,8 @@ class _Job:
         resumes_here = self.ckpt_path is not None and self.ckpt_path.parent.resolve() == checkpoints.folder.resolve()
         if self.trainer.is_global_zero and not resumes_here:
             results.set_aside_earlier_run(self.folder)
+        if not {"val", "test"} & set(data.split_names):
+            log.warning("There is no validation or test split, so the run will have no score. Set data.val_size.")
         if data.tests_after_fit:
             data.test_dataloader()  # a test set that the ranks cannot share is refused now, not after training
         self.trainer.fit(self.model, datamodule=data, ckpt_path=self.ckpt_path)

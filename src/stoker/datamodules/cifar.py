@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from stoker import checks
-from stoker.datamodules.base import Device, StokerDataModule
+from stoker.datamodules.base import StokerDataModule
+from stoker.datamodules.loaders import Device
 from stoker.datamodules.splits import Split, count_of
 from stoker.errors import ConfigError, DataError
 from stoker.loading.loader import Loader
@@ -66,6 +67,7 @@ class CIFARDataModule(StokerDataModule):
         self.md5 = self._dataset.md5 if md5 is None else str(md5)
         self._traits = Traits(size=IMAGE_SHAPE[1:], policy="cifar10", mean=self._dataset.mean, std=self._dataset.std)
         super().__init__(**options)
+        self.hparams.pop("mirrors", None)  # a URL may hold a password, and checkpoints get shared
 
         if split == "augment" and paired:
             raise ConfigError("paired=true pairs the two halves of split=search. Set split=search too.")

@@ -55,6 +55,7 @@ class Contents(ABC):
         return {}
 
     def samples(self, name: str) -> Split:
+        """A split's source, and the ids in it."""
         if name not in self.split_names:
             remedy = _REMEDIES.get(name, "")
             raise ConfigError(f"This DataModule has no {name} split, only {', '.join(self.split_names)}.{remedy}")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class ImageNetDataModule(PhotoDataModule):
         drop_last: bool = True,
         **options: Any,
     ) -> None:
-        self.root = data_folder() / "imagenet" if root is None else user_path(root)
+        self.root: Path = data_folder() / "imagenet" if root is None else user_path(root)
         self.val_labels = None if val_labels is None else user_path(val_labels)
         self.subset_classes = checks.optional_integer("subset_classes", subset_classes, 1)
         self.subset_fraction = checks.number("subset_fraction", subset_fraction, 0, 1)

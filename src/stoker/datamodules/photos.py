@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from copy import copy
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import psutil
@@ -43,6 +44,8 @@ class PhotoDataModule(StokerDataModule):
             tenth only if there is none.
         options: those of `StokerDataModule`.
     """
+
+    root: Path | None
 
     def __init__(
         self,

@@ -6,25 +6,27 @@ from numpy.typing import NDArray
 from stoker.kernels.compiler import subroutine
 
 _ZERO, _ONE, _HALF = np.float32(0), np.float32(1), np.float32(0.5)
+_SIX, _TOP = np.float32(6), np.float32(255)
 
 
 @subroutine
 def _hue_level(red: np.float32, green: np.float32, blue: np.float32, value: np.float32, chroma: np.float32) -> np.int32:
     """0-255. One level moves a colour by up to six, so this rounds at the very points at which Pillow does."""
     is_red, is_green = red == value, green == value
-    rising = blue if is_red else red if is_green else green
-    falling = green if is_red else blue if is_green else red
-    sector = 0.0 if is_red else 2.0 if is_green else 4.0
-    sixths = np.float32(sector + (value - rising) / chroma - (value - falling) / chroma)
-    turn = sixths * (1 / 6) + 1.0
-    return np.int32(np.float32(turn - 1.0 if turn >= 1.0 else turn) * 255.0)
+    lead = green - blue if is_red else blue - red if is_green else red - green
+    sector, sign = np.float32(0 if is_red else 2 if is_green else 4), _ONE if lead >= 0 else -_ONE
+    sixths = sector + sign - sign * ((chroma - abs(lead)) / chroma)
+    # Below 0, Pillow goes round the circle in float64, which rounds as whole numbers do. float32 is twice as fast.
+    wraps = sixths < 0
+    turn = ((_SIX * chroma + lead) * _TOP if wraps else sixths) / (_SIX * chroma if wraps else _SIX)
+    return np.int32(turn if wraps else turn * _TOP)
 
 
 @subroutine
 def _channel(sixths: np.float32, phase: float, value: np.float32, chroma: np.float32) -> np.uint8:
     """Each channel is the same trapezoid over the hue, a third of the circle on from the last."""
     place = sixths + np.float32(phase)
-    place = place - np.float32(6) if place >= np.float32(6) else place
+    place = place - _SIX if place >= _SIX else place
     depth = min(max(min(place, np.float32(4) - place), _ZERO), _ONE)
     return np.uint8(np.int32(value - chroma * depth + _HALF))
 
@@ -39,7 +41,7 @@ def turn_hue(planes: NDArray[np.uint8], turn: float) -> None:
         value = max(red, max(green, blue))
         chroma = value - min(red, min(green, blue))
         level = np.uint8(_hue_level(red, green, blue, value, max(chroma, _ONE)) + shift)
-        saturation = np.float32(np.int32(chroma / max(value, _ONE) * 255.0))
+        saturation = np.float32(np.int32(chroma * _TOP / max(value, _ONE)))
         sixths, chroma = np.float32(level) * np.float32(6 / 255), value * saturation * np.float32(1 / 255)
         reds[at] = _channel(sixths, 5, value, chroma)
         greens[at] = _channel(sixths, 3, value, chroma)

@@ -103,6 +103,11 @@ class SSD(LightningModule):
         offsets, logits = self(model_input(self, batch.images))
         return decode(offsets, logits, self._anchors_on_device(), batch.image_ids, batch.image_sizes, **self.decoding)
 
+    def on_validation_epoch_start(self) -> None:
+        self._seen.clear()  # of a pass that was interrupted
+
+    on_test_epoch_start = on_validation_epoch_start
+
     def on_validation_epoch_end(self) -> None:
         self._score()
 

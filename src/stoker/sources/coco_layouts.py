@@ -38,6 +38,9 @@ def find_splits(root: Path) -> dict[str, SplitFiles]:
     if not tagged["train"] and (len(untagged) == 1 or not any(tagged.values())):
         tagged["train"] = untagged
     splits = {split: files for split, found in tagged.items() if (files := _chosen(root, split, found))}
+    # COCO 2017 trains on most of 2014's validation images.
+    train_year = _year(splits["train"].annotations.stem) if "train" in splits else ""
+    splits = {split: files for split, files in splits.items() if not "" < _year(files.annotations.stem) < train_year}
     if not splits:
         raise DataError(
             f"There are no COCO annotations with a folder of images in {root}.\n"
@@ -78,8 +81,7 @@ def _chosen(root: Path, split: str, found: list[tuple[str, Path]]) -> SplitFiles
     """The latest year's, and the stock file before a reduced one."""
 
     def rank(tag: str, file: Path) -> tuple[bool | str, ...]:
-        year = tag[-4:] if tag[-4:].isdigit() else ""
-        return year, not file.name.startswith("image_info"), "-dev" in tag, not file.name.startswith("bbox_only")
+        return _year(tag), not file.name.startswith("image_info"), "-dev" in tag, not file.name.startswith("bbox_only")
 
     usable = [(rank(tag, file), file, images) for tag, file in found if (images := _image_folder(root, tag, file))]
     best = [SplitFiles(file, images) for key, file, images in usable if key == max(usable)[0]]
@@ -96,5 +98,9 @@ def _image_folder(root: Path, tag: str, annotations: Path) -> Path | None:
     home = annotations.parent if SPLIT.fullmatch(annotations.parent.name) else root
     own = [root / tag, root / "images" / tag] if tag and home == root else []
     # COCO's annotations come in one archive, so they are often there without a year's images.
-    shared = [] if own and tag[-4:].isdigit() else [home / "images", home]
+    shared = [] if own and _year(tag) else [home / "images", home]
     return next((folder for folder in (*own, *shared) if folder.is_dir()), None)
+
+
+def _year(name: str) -> str:
+    return name[-4:] if name[-4:].isdigit() else ""

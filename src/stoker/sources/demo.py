@@ -1,4 +1,4 @@
-"""Generated images of ten shapes, in CIFAR-10's binary format or as JPEGs, for trying things out with no download."""
+"""Generated images of ten shapes, in the layout of CIFAR-10, ImageNet or COCO, for trying things with no download."""
 
 import json
 from collections.abc import Callable

@@ -48,7 +48,7 @@ def pack(
     if not isinstance(data, PhotoDataModule):
         raise ConfigError("This dataset is held in memory, which is faster than any pack. Packs are for image files.")
     encoder, root, contents = Encoder(mode, max_side, quality), user_path(to), data.pack_contents()
-    _check_places(root, contents, getattr(data, "root", None))
+    _check_places(root, contents, data.root)
     with locked(
         root / "pack", "Free some space or choose another folder, and pack again: it goes on where it stopped."
     ):

@@ -43,7 +43,7 @@ class Pack:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        checksums = _read_manifest(root)["checksums"]
+        checksums = _checksums_in_manifest(root)
         try:
             for name in (RECORDS, INDEX):
                 if xxh3_64_intdigest(np.memmap(root / name, mode="r").data) != checksums[name]:
@@ -178,7 +178,7 @@ class _PackedImage(OpenImage):
             raise self._pack.damaged(self._record, error) from error
 
 
-def _read_manifest(root: Path) -> dict[str, Any]:
+def _checksums_in_manifest(root: Path) -> dict[str, int]:
     if (root / UNFINISHED).exists():
         raise DataError(
             f"The pack {root} is not finished.\nRun the same `stoker pack` again; it goes on where it stopped."
@@ -187,7 +187,7 @@ def _read_manifest(root: Path) -> dict[str, Any]:
         manifest = json.loads((root / MANIFEST).read_bytes())
         version = manifest["version"] if manifest["format"] == FORMAT else None
         if version == VERSION:
-            return {"checksums": manifest["checksums"]}
+            return manifest["checksums"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise DataError(f"The pack {root} is damaged or incomplete: {MANIFEST}: {error}.\n{REMEDY}") from error
     raise DataError(f"The pack {root} has version {version}, and this Stoker reads version {VERSION}.\nUpgrade Stoker.")

@@ -24,6 +24,8 @@ def pytest_configure(config):
     os.environ["STOKER_CACHE"] = f"{scratch}/cache"
     os.environ["STOKER_DATA"] = f"{scratch}/data"
     os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
+    if config.getoption("numprocesses"):
+        os.environ["OMP_NUM_THREADS"] = "1"  # or the workers' thread teams would spin against each other
     for name in [name for name in os.environ if name.startswith(("SLURM_", "PL_", "HYDRA_"))]:
         del os.environ[name]
 

@@ -164,6 +164,15 @@ def test_kept_batches_stay_as_they_were_and_stand_alone(data):
     assert sorted(joined(loader)[2].tolist()) == list(range(100))
 
 
+@pytest.fixture
+def _two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("_two_threads")
 def test_global_generators_and_thread_settings_are_left_alone(data):
     def settings():
         in_new_thread = []
@@ -178,6 +187,7 @@ def test_global_generators_and_thread_settings_are_left_alone(data):
     assert settings() == before
 
 
+@pytest.mark.usefixtures("_two_threads")
 def test_workers_start_no_thread_teams(data):
     teams = set()
 

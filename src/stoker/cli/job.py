@@ -2,7 +2,6 @@
 
 import logging
 import time
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from stoker.cli.checkpoints import Checkpoints
 from stoker.cli.components import Config, build_data, build_model
 from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
 from stoker.cli.hardware import Hardware
-from stoker.cli.loggers import finishing_logs
+from stoker.cli.loggers import finishing_logs, quieten_logs
 from stoker.cli.predictions import write_predictions
 from stoker.cli.results import Metrics
 from stoker.cli.trainer import build_trainer
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def run_job(config: Config, hardware: Hardware, folder: Path) -> Metrics:
     started = time.monotonic()
-    _quieten_logs()
+    quieten_logs()
     mode = checks.choice("mode", config["mode"], ("fit", "validate", "test", "predict"))
     job = _Job(config, hardware, folder)
     with finishing_logs(job.trainer):
@@ -94,12 +93,3 @@ class _Job:
             wanted = next((path for path in own if path.exists()), None if wanted == "auto" else wanted)
             log.info(f"Loading {wanted}" if wanted else f"There is no checkpoint in {self.checkpoints.folder} yet.")
         return None if wanted is None else existing_checkpoint("ckpt_path", wanted)
-
-
-def _quieten_logs() -> None:
-    """Other libraries' advice, and other ranks' repeats, would bury our few lines. Libraries' warnings stay."""
-    for name in ("lightning.pytorch", "lightning.fabric", "timm", "httpx", "httpx2"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    logging.getLogger("stoker").setLevel(logging.NOTSET if cluster.is_leader() else logging.ERROR)
-    for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`", r"Found \d+ module"):
-        warnings.filterwarnings("ignore", message=message)

@@ -1,5 +1,7 @@
-"""A job's loggers."""
+"""What a job logs, and where."""
 
+import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +11,7 @@ from hydra.utils import instantiate
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 
+from stoker.cli import cluster
 from stoker.cli.components import Config
 from stoker.errors import ConfigError
 
@@ -39,3 +42,12 @@ def finishing_logs(trainer: Trainer) -> Iterator[None]:
         for logger in trainer.loggers:
             if isinstance(logger, WandbLogger):
                 logger.experiment.finish(exit_code=int(failed))
+
+
+def quieten_logs() -> None:
+    """Other libraries' advice, and other ranks' repeats, would bury our few lines. Libraries' warnings stay."""
+    for name in ("lightning.pytorch", "lightning.fabric", "timm", "httpx", "httpx2"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("stoker").setLevel(logging.NOTSET if cluster.is_leader() else logging.ERROR)
+    for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`", r"Found \d+ module"):
+        warnings.filterwarnings("ignore", message=message)

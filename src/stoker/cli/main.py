@@ -85,8 +85,9 @@ def _train(config: DictConfig) -> float | None:
 
 def _tool(command: str) -> Callable[[DictConfig], None]:
     def run(config: DictConfig) -> None:
-        from stoker.cli import tools
+        from stoker.cli import loggers, tools
 
+        loggers.quieten_logs()
         getattr(tools, command)(_plain(config))
 
     return run

@@ -14,7 +14,7 @@ BARS = {
     "COCO SSD, folders": "Training, matched",
     "COCO SSD, lossless pack": "COCO exact, matched",
 }
-LEFT, UNIT, PITCH, TOP = 175, 48, 26, 34
+LEFT, UNIT, PITCH, TOP = 175, 46, 26, 34
 
 
 def main() -> None:

@@ -28,6 +28,8 @@ from peers import Images, Transformed, normalising, torchvision_loader
 from stoker import ArrayDataModule
 from stoker import transforms as ours
 
+QUIET = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+
 
 class Passes:
     """A loader that is whatever a function returns, anew for each pass."""
@@ -57,13 +59,7 @@ class IdleModel(LightningModule):
 def under_trainer(mode: str, data: Any) -> Passes:
     def run() -> list:
         model = IdleModel()
-        quiet = {
-            "logger": False,
-            "enable_checkpointing": False,
-            "enable_progress_bar": False,
-            "enable_model_summary": False,
-        }
-        trainer = Trainer(max_epochs=1, limit_val_batches=0 if mode == "fit" else None, **quiet)
+        trainer = Trainer(max_epochs=1, limit_val_batches=0 if mode == "fit" else None, **QUIET)
         getattr(trainer, mode)(model, data, **{"verbose": False} if mode in ("validate", "test") else {})
         return model.seen
 

@@ -14,6 +14,7 @@ import joblib
 
 CORES = joblib.cpu_count()
 PASSES = 3
+LEAST_SECONDS = 1
 PAUSE = 0.5  # seconds, in which the last loader finishes what it prefetches
 
 # Builds a loader whose batches start with the images. It raises ImportError if its library is not installed.
@@ -41,11 +42,14 @@ def images_per_second(contender: Contender) -> float:
 
 
 def _timed_pass(loader: Iterable) -> float:
+    """A short pass is repeated, unless it needs preparing: the first after a pause waits for fresh memory."""
     gc.collect()
     getattr(loader, "before_pass", lambda: None)()
     time.sleep(PAUSE)
-    start = time.perf_counter()
-    return sum(len(batch[0]) for batch in loader) / (time.perf_counter() - start)
+    images, start = 0, time.perf_counter()
+    while not images or (time.perf_counter() - start < LEAST_SECONDS and not hasattr(loader, "before_pass")):
+        images += sum(len(batch[0]) for batch in loader)
+    return images / (time.perf_counter() - start)
 
 
 def describe_machine() -> str:

@@ -22,7 +22,7 @@ def build_data(config: Config, ckpt_path: Path | None = None) -> StokerDataModul
     """Data that has these keys and leaves them null takes `data_config` from a pretrained model, and `classes` from
     the checkpoint that is evaluated or the head that is kept."""
     options, model = dict(config["data"]), config["model"]
-    weights = pretrained_config(model.get("backbone") or model["name"]) if model.get("pretrained") else {}
+    weights = pretrained_config(model["backbone" if _is_ssd(model) else "name"]) if model.get("pretrained") else {}
     if weights and _is_unset(options, "data_config"):
         options["data_config"] = {key: weights.get(key) for key in DATA_CONFIG_KEYS}
     if _is_unset(options, "classes") and ckpt_path and config["mode"] != "fit":
@@ -54,12 +54,12 @@ def build_model(config: Config, data: StokerDataModule, ckpt_path: Path | None =
         )
         raise ConfigError(f"mode={config['mode']} needs trained weights{head}. Set ckpt_path to a checkpoint.")
     from_data: Config = {"num_classes": data.num_classes, "image_shape": (3, *data.resolution)}
-    if options["_target_"].startswith("stoker.") and ("anchors" in options) != isinstance(data, CocoDataModule):
+    if options["_target_"].startswith("stoker.") and _is_ssd(options) != isinstance(data, CocoDataModule):
         raise ConfigError("model=ssd goes with data that has boxes, and the other models with data that has none.")
     if isinstance(data, CocoDataModule) and data.anchors:
         from_data["anchors"] = data.anchors.table
     init_from = options.pop("init_from", None)
-    if "backbone" in options and (ckpt_path or init_from):
+    if _is_ssd(options) and (ckpt_path or init_from):
         options["pretrained"] = False  # its weights would be replaced
     model = instantiate(
         options | {key: value for key, value in from_data.items() if _is_unset(options, key)}, _convert_="all"
@@ -72,6 +72,10 @@ def build_model(config: Config, data: StokerDataModule, ckpt_path: Path | None =
 
 def _is_unset(options: Config, key: str) -> bool:
     return key in options and options[key] is None
+
+
+def _is_ssd(model: Config) -> bool:
+    return model["_target_"] == "stoker.models.SSD"
 
 
 def _has_imagenet_head(weights: Config) -> bool:

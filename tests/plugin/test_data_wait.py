@@ -43,9 +43,12 @@ def fit(monkeypatch, caplog):
     def run(data, wait):
         clock.wait, callback = wait, DataWait()
         caplog.clear()
-        quiet_trainer(max_epochs=3, callbacks=[callback], val_check_interval=2 if hasattr(data, "root") else None).fit(
-            Model(), SlowList(data) if isinstance(data, list) else data
-        )
+        quiet_trainer(
+            max_epochs=3,
+            callbacks=[callback],
+            enable_checkpointing=False,
+            val_check_interval=2 if hasattr(data, "root") else None,
+        ).fit(Model(), SlowList(data) if isinstance(data, list) else data)
         return callback, [line for line in caplog.messages if "waits" in line]
 
     return run

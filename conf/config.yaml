@@ -11,7 +11,8 @@ defaults:
 mode: fit # or validate, test, predict
 seed: 0
 ckpt_path: null # a file, or auto for this run's own
-metric: null # chooses best.ckpt and is returned to a sweeper; val/acc or val/map by default
+metric: null # chooses best.ckpt and is returned to a sweeper; val/acc, val/map or val/loss by default
+metric_direction: null # minimize or maximize, for a metric whose name does not tell
 
 checkpoint:
   every_minutes: 10

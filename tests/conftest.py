@@ -57,7 +57,10 @@ def stoker(cifar, tmp_path, monkeypatch):
     monkeypatch.setattr(logging.root, "level", logging.root.level)
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["stoker", *map(str, arguments)])
+        words = list(map(str, arguments))
+        if not any(word.startswith("strategy=") for word in words):
+            words.append("strategy=cpu")  # other devices would not give equal bits
+        monkeypatch.setattr(sys, "argv", ["stoker", *words])
         with warnings.catch_warnings():
             main()
         return max(tmp_path.rglob(".hydra"), key=lambda path: path.stat().st_mtime_ns, default=tmp_path).parent

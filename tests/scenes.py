@@ -57,4 +57,4 @@ def write_coco(root, train=12, val=7, suffix=".png"):
 
 
 SSD_TINY = ("data=coco", "model=ssd_small", "data.image_size=32", "data.batch_size=4", "trainer.max_epochs=1")
-SSD_TINY += ("model.max_detections=20",)
+SSD_TINY += ("model.max_detections=20", "strategy=cpu")

@@ -127,6 +127,7 @@ def run_python(*arguments, cwd=None, check=True, **options):
 
 TRAIN = REPOSITORY / "train.py"
 TINY = ("data=cifar10", "data.download=false", "data.batch_size=20", "model.width=2", "trainer.max_epochs=1")
+TINY += ("strategy=cpu",)  # other devices would not give equal bits
 
 
 def metrics_of(folder):

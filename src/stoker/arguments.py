@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 
@@ -15,6 +15,8 @@ CLASS, UNSAVED = "stoker_class", "stoker_unsaved"
 
 class KeepsArguments:
     """Remembers how it was constructed."""
+
+    _may_come_from_checkpoint: ClassVar[bool] = True  # only what reads and writes nothing when it is constructed
 
     _constructor_call: tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -46,21 +48,34 @@ def to_plain(value: Any) -> Any:
     return {UNSAVED: type(value).__name__}
 
 
-def from_plain(key: str, value: Any) -> Any:
-    """It imports nothing, and makes only Stoker's kinds of object, so that a checkpoint cannot run code."""
-    if isinstance(value, list):
-        return [from_plain(key, each) for each in value]
-    if not isinstance(value, dict):
+def from_plain(key: str, value: Any, *, users_classes: bool = True) -> Any:
+    """The argument `key` as it was before `to_plain`.
+
+    It imports nothing, and makes only transforms and the like, so that a checkpoint cannot run code.
+
+    Args:
+        users_classes: whether those include transforms of the user's own that have been imported.
+    """
+    if isinstance(value, list | tuple):
+        return [from_plain(key, each, users_classes=users_classes) for each in value]
+    if isinstance(value, str | int | float | None):
         return value
+    if not isinstance(value, dict) or not all(isinstance(name, str) for name in value):
+        raise ResumeError(f"The checkpoint's {key} holds a {type(value).__name__}, which Stoker does not save.")
     if UNSAVED in value:
-        raise ResumeError(f"A checkpoint cannot hold the {value[UNSAVED]} in {key}.\nPass {key}= again.")
-    arguments = {name: from_plain(key, each) for name, each in value.items() if name != CLASS}
-    if CLASS not in value:
+        raise ResumeError(f"A checkpoint cannot hold the {value[UNSAVED]!s:.60} in {key}.\nPass {key}= again.")
+    arguments = {name: from_plain(key, each, users_classes=users_classes) for name, each in value.items()}
+    if CLASS not in arguments:
         return arguments
-    kind = next((kind for kind in _subclasses(KeepsArguments) if _name(kind) == value[CLASS]), None)
-    if kind is None:
-        raise ResumeError(f"The checkpoint's {key} needs {value[CLASS]}.\nImport it first, or pass {key}= again.")
-    return kind(**arguments)
+    wanted = str(arguments.pop(CLASS))
+    kinds = {_name(kind): kind for kind in _subclasses(KeepsArguments) if kind._may_come_from_checkpoint}
+    if wanted not in kinds or not (users_classes or kinds[wanted].__module__.startswith("stoker.")):
+        remedy = f"Import it first, or pass {key}= again." if users_classes else f"Pass {key}= again."
+        raise ResumeError(f"The checkpoint's {key} needs {wanted!r:.80}.\n{remedy}")
+    try:
+        return kinds[wanted](**arguments)
+    except TypeError as error:
+        raise ResumeError(f"The checkpoint's {key} is not valid: {error}.\nPass {key}= again.") from error
 
 
 def _is_array(value: Any) -> bool:
@@ -72,7 +87,7 @@ def _name(kind: type) -> str:
     return kind.__qualname__ if kind.__module__.startswith("stoker.") else f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _subclasses(kind: type[object]) -> Iterator[type]:
+def _subclasses(kind: type[KeepsArguments]) -> Iterator[type[KeepsArguments]]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

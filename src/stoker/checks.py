@@ -2,11 +2,11 @@
 
 import inspect
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, did_you_mean
 
 T = TypeVar("T")
 
@@ -71,6 +71,19 @@ def settings(name: str, value: Any, kind: type[T]) -> T:
         known = ", ".join(signature.parameters)
         raise ConfigError(f"{name} takes a {kind.__name__} or a mapping with {known}; not {value!r}.") from None
     return kind(**value)
+
+
+def no_others(unknown: Mapping[str, Any], owner: str, *kinds: type) -> None:
+    """Refuse the arguments that a constructor has left over. `kinds` and their bases have those that it takes."""
+    for name in unknown:
+        raise ConfigError(f"{owner} has no option {name}.{did_you_mean(name, arguments_of(*kinds))}")
+
+
+def arguments_of(*kinds: type) -> set[str]:
+    """The names of the arguments that the constructors of these classes and of their bases take."""
+    constructors = (vars(base)["__init__"] for kind in kinds for base in kind.__mro__[:-1] if "__init__" in vars(base))
+    parameters = (each for constructor in constructors for each in inspect.signature(constructor).parameters.values())
+    return {each.name for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)} - {"self"}
 
 
 def image_size(name: str, value: Any) -> tuple[int, int]:

@@ -1,9 +1,12 @@
 """Where Stoker keeps files, and how it writes them so that a kill or a race leaves nothing half-written."""
 
+import glob
+import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +14,8 @@ from filelock import FileLock
 from platformdirs import user_cache_dir
 
 from stoker.errors import DataError
+
+log = logging.getLogger(__name__)
 
 CACHE_REMEDY = "Set STOKER_CACHE to a writable folder with free space."
 
@@ -28,6 +33,16 @@ def cache_folder() -> Path:
     return user_path(os.environ.get("STOKER_CACHE") or user_cache_dir("stoker"))
 
 
+def warn_cache_is_unwritable(cause: BaseException | None) -> None:
+    """Say, once for each cause, that work will be repeated. A run goes on without what it could have kept."""
+    _warn_once(f"Cannot write to {cache_folder()} ({getattr(cause, 'strerror', cause)}), so each start will be slow.")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s %s", message, CACHE_REMEDY)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds."""
@@ -35,7 +50,16 @@ def replacing(path: Path) -> Iterator[Path]:
     with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
         draft = Path(scratch) / path.name
         yield draft
+        with draft.open("ab") as file:
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         draft.replace(path)
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete what killed processes left of their `replacing(path)`. No other process may be writing `path`."""
+    for scratch in path.parent.glob(f".{glob.escape(path.name)}.????????"):
+        if scratch.is_dir() and {file.name for file in scratch.iterdir()} <= {path.name}:
+            shutil.rmtree(scratch)
 
 
 @contextmanager

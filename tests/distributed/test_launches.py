@@ -64,7 +64,7 @@ def test_two_nodes(cifar, unbroken, tmp_path, roots):
 
 def test_a_requeued_slurm_job_carries_on_in_its_folder(cifar, unbroken, tmp_path):
     def attempt(**variables):
-        job = {"SLURM_JOB_ID": 4711, "SLURM_JOB_NAME": "train", "SLURM_NTASKS": 2, "SLURM_NTASKS_PER_NODE": 2}
+        job = {"SLURM_JOB_ID": 4711, "SLURM_JOB_NAME": "train", "SLURM_STEP_NUM_TASKS": 2, "SLURM_NTASKS_PER_NODE": 2}
         job |= {"SLURM_NNODES": 1, "SLURM_NODEID": 0, "SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": free_port()}
         job |= {"STOKER_DATA": cifar.root, **variables}
         command = (TRAIN, *RUN, "ckpt_path=auto", "checkpoint.every_minutes=1e-9")

@@ -263,6 +263,9 @@ def test_changes_are_noticed_by_the_cache_and_by_a_resume(export, tmp_path):
     assert same(loader, CocoDataModule(tmp_path, 24).train_dataloader())
     with pytest.raises(StokerError, match="dataset has changed"):
         export(first("annotations", bbox=[1, 1, 5, 5])).train_dataloader().load_state_dict(loader.state_dict())
+    loader = CocoDataModule(tmp_path, 24).train_dataloader()
     Image.new("RGB", (20, 90)).save(tmp_path / "images/0_003.png")
-    with pytest.raises(StokerError, match=r"0_003\.png has another shape"):
-        list(CocoDataModule(tmp_path, 24).train_dataloader())
+    with pytest.raises(StokerError, match=r"0_003\.png has changed its size"):
+        list(loader)
+    with pytest.raises(StokerError, match=r"0_003\.png.*its file is 20 x 90"):
+        CocoDataModule(tmp_path, 24).train_dataloader()

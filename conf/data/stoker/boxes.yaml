@@ -19,3 +19,4 @@ jitter: true
 train_on_crowds: false
 drop_empty: never # or train, always
 box_frame: auto # or upright, stored, stated
+box_format: null # xywh; or xyxy, cxcywh, each also with _fractions or _percent

@@ -8,4 +8,6 @@ unlabelled: null
 on_bad_image: error
 max_bad_images: 100
 max_pixels: 250000000
+bit_depth: null # 8 to 16: the bits that 16-bit images use
+alpha: null # or drop, white, black
 eval_cache_gb: null

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import joblib
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor
 
 from stoker import checks
+from stoker.lightning_bases import Callback
 from stoker.loading.loader import Loader
 from stoker.sources.files import FileSource
 from stoker.sources.packs.reader import PackedListing

@@ -8,13 +8,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from stoker import checks
-from stoker.cli.results import direction
+from stoker.cli.results import DEFAULT_METRICS, direction
+from stoker.errors import ConfigError, did_you_mean
 from stoker.storage import replacing
 
+SECONDS_BETWEEN_POLLS, MAX_STEPS_BETWEEN_POLLS = 2.0, 100
 TERMINATED = 128 + signal.SIGTERM  # the shell's exit status for it
 
 
@@ -22,20 +25,28 @@ class Checkpoints(Checkpoint):
     """Saves `best.ckpt` by `monitor`, and `last.ckpt` after each epoch, at intervals, at an early stop and on SIGTERM.
 
     Args:
+        monitor: a metric, or None for the first of the usual ones that the model logs.
+        given_direction: whether to `minimize` or `maximize` it, if its name does not tell.
         every_minutes, every_n_steps: intervals within an epoch. None is never.
     """
 
     folder: Path  # set once the ranks have agreed on it
+    has_validation = True  # a test curve alone chooses nothing
 
-    def __init__(self, monitor: str, every_minutes: float | None, every_n_steps: int | None) -> None:
+    def __init__(
+        self, monitor: str | None, given_direction: str | None, every_minutes: float | None, every_n_steps: int | None
+    ) -> None:
         self.monitor = monitor
         self.best_score: float | None = None
-        self._sign = 1 if direction(monitor) == "maximize" else -1
+        self._given_direction = given_direction
+        if monitor:
+            direction(monitor, given_direction)  # a doubt is raised now, not after the first epoch
         self._seconds = 60 * checks.number("checkpoint.every_minutes", every_minutes or 0, 0)
         self._steps = checks.integer("checkpoint.every_n_steps", every_n_steps or 0, 0)
         self._best_is_unsaved = False
         self._terminated = self._must_exit = self._saved_this_batch = False
-        self._saved_at = time.monotonic()
+        self._saved_at = self._polled_at = time.monotonic()
+        self._steps_since_poll, self._steps_between_polls = 0, 1
 
     @property
     def last_path(self) -> Path:
@@ -49,7 +60,10 @@ class Checkpoints(Checkpoint):
         return {"monitor": self.monitor, "best_score": self.best_score}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.best_score = state["best_score"] if state["monitor"] == self.monitor else None
+        monitor, score = state["monitor"], state["best_score"]
+        if self.monitor is None and monitor in DEFAULT_METRICS and isinstance(score, float):
+            self.monitor = monitor
+        self.best_score = score if isinstance(score, float) and monitor == self.monitor else None
 
     def on_fit_start(self, trainer: Trainer, model: LightningModule) -> None:
         """A run resumed into a new folder brings its checkpoints along, or forgets the best score if that is gone."""
@@ -84,15 +98,18 @@ class Checkpoints(Checkpoint):
             return
         stopping = trainer.should_stop or trainer.global_step == trainer.max_steps
         counted = self._steps > 0 and trainer.global_step % self._steps == 0
-        timed = 0 < self._seconds <= time.monotonic() - self._saved_at
-        if stopping or counted or _on_any_rank(trainer, timed or self._terminated):
+        if stopping or counted or self._is_due(trainer):
             self._save_last(trainer)
 
     def on_validation_end(self, trainer: Trainer, model: LightningModule) -> None:
-        if trainer.state.fn != "fit" or trainer.sanity_checking or self.monitor not in trainer.callback_metrics:
+        if trainer.state.fn != "fit" or trainer.sanity_checking or not self.has_validation:
             return
+        self.monitor = self._logged_monitor(trainer)
+        if self.monitor is None:
+            return
+        sign = 1 if direction(self.monitor, self._given_direction) == "maximize" else -1
         score = trainer.strategy.broadcast(float(trainer.callback_metrics[self.monitor]))
-        if self._sign * score > (-math.inf if self.best_score is None else self._sign * self.best_score):  # never NaN
+        if sign * score > (-math.inf if self.best_score is None else sign * self.best_score):  # never NaN
             self.best_score, self._best_is_unsaved = score, True
             if not trainer.is_last_batch:
                 self._save_best(trainer)
@@ -106,6 +123,36 @@ class Checkpoints(Checkpoint):
             self._save_last(trainer)
         self._exit_if_terminated()
 
+    def _logged_monitor(self, trainer: Trainer) -> str | None:
+        """The metric that chooses the best checkpoint. None only if none was asked for and validation logs nothing."""
+        logged = sorted(name for name in trainer.callback_metrics if not name.startswith(("train", "arch/", "test/")))
+        wanted = [self.monitor] if self.monitor else DEFAULT_METRICS
+        found = next((name for name in wanted if name in trainer.callback_metrics), None)
+        if found is None and (self.monitor or logged):
+            raise ConfigError(
+                f"The model does not log {wanted[0]}, which chooses best.ckpt.{did_you_mean(wanted[0], logged)}\n"
+                f"Set metric to one that it logs: {', '.join(logged[:20]) or 'it logs none in validation'}."
+            )
+        return found
+
+    def _is_due(self, trainer: Trainer) -> bool:
+        """Whether any rank has had SIGTERM or has reached `every_minutes`.
+
+        Asking the other ranks waits for the device, so they agree each time on how many steps to let pass.
+        """
+        now = time.monotonic()
+        is_due = self._terminated or 0 < self._seconds <= now - self._saved_at
+        if trainer.world_size == 1:
+            return is_due
+        self._steps_since_poll += 1
+        if self._steps_since_poll < self._steps_between_polls:
+            return False
+        seconds_per_step = max(now - self._polled_at, 1e-9) / self._steps_since_poll
+        steps = min(SECONDS_BETWEEN_POLLS, self._seconds or math.inf) / seconds_per_step
+        any_is_due, steps = _highest_on_any_rank(trainer, is_due, min(steps, MAX_STEPS_BETWEEN_POLLS))
+        self._polled_at, self._steps_since_poll, self._steps_between_polls = now, 0, int(steps)
+        return bool(any_is_due)
+
     def _save_best(self, trainer: Trainer) -> None:
         if self._best_is_unsaved:
             trainer.save_checkpoint(self.best_path, weights_only=_holds_gradients(trainer))
@@ -114,7 +161,7 @@ class Checkpoints(Checkpoint):
     def _save_last(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.last_path, weights_only=False)
         self._saved_at = time.monotonic()
-        self._saved_this_batch, self._must_exit = True, _on_any_rank(trainer, self._terminated)
+        self._saved_this_batch, self._must_exit = True, any(_highest_on_any_rank(trainer, self._terminated))
 
     def _exit_if_terminated(self) -> None:
         """Not right after saving, as a validation may be due that an unbroken run would have had."""
@@ -122,9 +169,10 @@ class Checkpoints(Checkpoint):
             sys.exit(TERMINATED)
 
 
-def _on_any_rank(trainer: Trainer, condition: bool) -> bool:
+def _highest_on_any_rank(trainer: Trainer, *values: float) -> list[float]:
     """Clocks and signals differ between ranks, and saving needs all of them."""
-    return trainer.strategy.reduce_boolean_decision(condition, all=False)
+    own = torch.tensor(values, dtype=torch.float32, device=trainer.strategy.root_device)
+    return trainer.strategy.reduce(own, reduce_op="max").tolist()
 
 
 def _holds_gradients(trainer: Trainer) -> bool:

@@ -1,55 +1,37 @@
-"""What torchrun, SLURM or a launch by hand says about this process, through its environment."""
+"""This process's part in a job that a launcher has started, and the job's name."""
 
 import hashlib
 import os
 from collections.abc import Sequence
 from datetime import datetime
 
-
-def _slurm_job() -> str | None:
-    """Lightning takes these job names for an interactive shell, in which nothing has been launched."""
-    return None if os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive") else os.environ.get("SLURM_JOB_ID")
+from stoker.errors import ConfigError
+from stoker.loading.launch import launched_by_srun, number_in
 
 
-def _number(*names: str) -> int | None:
-    return next((int(os.environ[name]) for name in names if name in os.environ), None)
-
-
-def launched_by_slurm() -> bool:
-    """One task alone is free to start ranks of its own."""
-    return "LOCAL_RANK" not in os.environ and _slurm_job() is not None and (_number("SLURM_NTASKS") or 1) > 1
-
-
-def launched() -> bool:
-    """Whether this process is already one rank of a job."""
-    return "LOCAL_RANK" in os.environ or launched_by_slurm()
-
-
-def launched_shape() -> tuple[int, int] | None:
-    """The launcher's ranks on each node, and its nodes."""
-    if launched_by_slurm():
-        ranks, nodes = _number("SLURM_NTASKS") or 1, _number("SLURM_NNODES", "SLURM_JOB_NUM_NODES") or 1
-        per_node = _number("SLURM_NTASKS_PER_NODE") or ranks // nodes
-        return per_node, ranks // per_node
-    if "LOCAL_RANK" in os.environ and (per_node := _number("LOCAL_WORLD_SIZE") or 0):
-        return per_node, (_number("WORLD_SIZE") or per_node) // per_node
-    return None
+def refuse_mpirun() -> None:
+    """Each of mpirun's copies would take itself for the whole job, and they would all train alone."""
+    is_wrapped = "LOCAL_RANK" in os.environ or "NODE_RANK" in os.environ
+    copies = number_in("OMPI_COMM_WORLD_SIZE") or (number_in("PMI_SIZE") if "MPI_LOCALNRANKS" in os.environ else None)
+    if (copies or 1) > 1 and not is_wrapped:
+        raise ConfigError(f"mpirun has started {copies} copies, which cannot work together.\nUse torchrun or srun.")
 
 
 def is_leader() -> bool:
     """Whether this process is rank 0, or will start it."""
-    if launched_by_slurm():
-        return not _number("SLURM_PROCID")
-    return not (_number("LOCAL_RANK") or _number("GROUP_RANK", "NODE_RANK"))
+    if launched_by_srun():
+        return not number_in("SLURM_PROCID")
+    return not (number_in("LOCAL_RANK") or number_in("GROUP_RANK", "NODE_RANK"))
 
 
 def was_requeued() -> bool:
-    return bool(_number("SLURM_RESTART_COUNT"))
+    return bool(number_in("SLURM_RESTART_COUNT"))
 
 
 def run_name(arguments: Sequence[str]) -> str:
     """The output folder's name. It is the same for each requeue of a SLURM job, but not for two commands in one job."""
-    if (job := _slurm_job()) is None:
+    job = os.environ.get("SLURM_JOB_ID")
+    if job is None or os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive"):
         return datetime.now().strftime("%Y-%m-%d/%H-%M-%S-%f")  # microseconds keep runs that start together apart
     command = sorted(argument for argument in arguments if not argument.startswith("ckpt_path="))
     return f"slurm-{job}-{hashlib.sha256(repr(command).encode()).hexdigest()[:8]}"

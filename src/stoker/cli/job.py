@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,32 @@ from lightning.pytorch import seed_everything
 from stoker import checks
 from stoker.callbacks import DataWait
 from stoker.cli import cluster, results
-from stoker.cli.checkpoint_io import existing_checkpoint
+from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
 from stoker.cli.checkpoints import Checkpoints
 from stoker.cli.components import Config, build_data, build_model
 from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
+from stoker.cli.failures import FailureWatch
 from stoker.cli.hardware import Hardware
 from stoker.cli.loggers import finishing_logs, quieten_logs
 from stoker.cli.predictions import write_predictions
 from stoker.cli.results import Metrics
+from stoker.cli.saved_runs import RecordRun, SavedRun
 from stoker.cli.trainer import build_trainer
-from stoker.errors import ConfigError
-from stoker.models.hooks import from_all_ranks
+from stoker.errors import ConfigError, printable
+from stoker.models.base import from_all_ranks
+from stoker.storage import remove_drafts
 
 log = logging.getLogger(__name__)
 
 
-def run_job(config: Config, hardware: Hardware, folder: Path) -> Metrics:
+def run_job(config: Config, hardware: Hardware, folder: Path, watch: FailureWatch) -> Metrics:
     started = time.monotonic()
     quieten_logs()
     mode = checks.choice("mode", config["mode"], ("fit", "validate", "test", "predict"))
-    job = _Job(config, hardware, folder)
-    with finishing_logs(job.trainer):
+    job = _Job(config, hardware, folder, watch)
+    with finishing_logs(job.trainer), warnings.catch_warnings():
+        if getattr(job.model, "freeze_backbone", False):
+            warnings.filterwarnings("ignore", message=r"Found \d+ module")  # in eval mode, as they should be
         metrics = (
             job.fit() if mode == "fit" else job.predict() if mode == "predict" else job.evaluate(mode, job.ckpt_path)
         )
@@ -40,31 +46,60 @@ def run_job(config: Config, hardware: Hardware, folder: Path) -> Metrics:
 
 
 class _Job:
-    def __init__(self, config: Config, hardware: Hardware, folder: Path) -> None:
+    def __init__(self, config: Config, hardware: Hardware, folder: Path, watch: FailureWatch) -> None:
         seed = seed_everything(checks.integer("seed", config["seed"], 0, 2**32 - 1), verbose=False)
-        metric = str(config["metric"] or "")
-        self.checkpoints = Checkpoints(
-            metric if metric.startswith("val/") else results.default_metric(config), **config["checkpoint"]
-        )
-        callbacks = [SeedEachStep(seed), SumGradientsInAnyOrder(), self.checkpoints]
+        is_fitting, metric = config["mode"] == "fit", str(config["metric"] or "")
+        monitor = metric if is_fitting and metric and not metric.startswith("test/") else None
+        direction = None if metric.startswith("test/") else config["metric_direction"]
+        self.checkpoints = Checkpoints(monitor, direction, **config["checkpoint"])
+        callbacks = [watch, SeedEachStep(seed), SumGradientsInAnyOrder(), RecordRun(), self.checkpoints]
         if config["data_wait"]:
             callbacks.append(checks.settings("data_wait", config["data_wait"], DataWait))
         self.trainer = build_trainer(config, hardware, folder, callbacks)
         self.trainer.strategy.setup_environment()  # connects the ranks, so that all can take rank 0's folder
+        watch.start(self.trainer)
         self.folder = self.trainer.strategy.broadcast(folder)
         self.checkpoints.folder = self.folder / "checkpoints"
         self.ckpt_path = self.trainer.strategy.broadcast(self._checkpoint_to_load(config))
-        self.data = build_data(config, self.ckpt_path)
-        if metric.startswith("val/") and "val" not in self.data.split_names:
+        saved = (
+            None
+            if is_fitting or self.ckpt_path is None
+            else SavedRun(AtomicCheckpointIO().load_checkpoint(self.ckpt_path))
+        )
+        if (
+            saved
+            and saved.precision not in (None, self.trainer.precision)
+            and "trainer.precision" not in config["typed"]
+        ):
+            config = config | {"trainer": config["trainer"] | {"precision": saved.precision}}
+            self.trainer = build_trainer(config, hardware, folder, callbacks)
+        self.data = build_data(config, saved)
+        self.checkpoints.has_validation = "val" in self.data.split_names
+        if (monitor or metric.startswith("val/")) and not self.checkpoints.has_validation:
             raise ConfigError(f"metric={metric} needs a validation set. Set data.val_size.")
-        self.model = build_model(config, self.data, self.ckpt_path)
+        self.model = build_model(config, self.data, saved, resumes=self.ckpt_path is not None)
+        log.info("%s", self._introduction(config["mode"], hardware))
+
+    def _introduction(self, mode: str, hardware: Hardware) -> str:
+        """The model and the device. The DataModule says what it has found when it is set up."""
+        name = type(self.model).__name__
+        if network := self.model.hparams.get("name") or self.model.hparams.get("backbone"):
+            name += f" ({printable(str(network))})"
+        parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        ranks = self.trainer.world_size
+        devices = hardware.accelerator if ranks == 1 else f"{ranks} x {hardware.accelerator}"
+        weights = f", from {printable(str(self.ckpt_path))}" if self.ckpt_path else ""
+        return f"{mode}: {name} with {parameters:,} parameters, on {devices} in {self.trainer.precision}{weights}"
 
     def fit(self) -> Metrics:
         """The scores are those of the best checkpoint on the validation set, or of the last weights without one."""
         data, checkpoints = self.data, self.checkpoints
         resumes_here = self.ckpt_path is not None and self.ckpt_path.parent.resolve() == checkpoints.folder.resolve()
-        if self.trainer.is_global_zero and not resumes_here:
-            results.set_aside_earlier_run(self.folder)
+        if self.trainer.is_global_zero:
+            remove_drafts(checkpoints.last_path)
+            remove_drafts(checkpoints.best_path)
+            if not resumes_here:
+                results.set_aside_earlier_run(self.folder)
         if not {"val", "test"} & set(data.split_names):
             log.warning("There is no validation or test split, so the run will have no score. Set data.val_size.")
         if data.tests_after_fit:

@@ -49,5 +49,5 @@ def quieten_logs() -> None:
     for name in ("lightning.pytorch", "lightning.fabric", "timm", "httpx", "httpx2"):
         logging.getLogger(name).setLevel(logging.WARNING)
     logging.getLogger("stoker").setLevel(logging.NOTSET if cluster.is_leader() else logging.ERROR)
-    for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`", r"Found \d+ module"):
+    for message in (".*LeafSpec", "The number of training batches", "Using `DistributedSampler`"):
         warnings.filterwarnings("ignore", message=message)

@@ -1,5 +1,6 @@
 """Turn the user's mistakes into a few lines. Anything else keeps its traceback."""
 
+import errno
 import os
 import re
 import sys
@@ -10,8 +11,12 @@ from hydra.errors import CompactHydraException, InstantiationException, MissingC
 from omegaconf.errors import OmegaConfBaseException
 
 from stoker.cli.groups import GROUPS, options_of
+from stoker.cli.overrides import similar_key
 from stoker.errors import StokerError
+from stoker.secrets import redacted
 
+INTERRUPTED = 130  # the shell's exit status for Ctrl-C
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 QUOTING = (
     "Write each override as key=value. Quote a value with , = ( ) [ ] ~ & # or non-ASCII letters for Hydra, inside the "
     "shell's quotes:\n  'data.root=\"/my data (1)\"'\nSTOKER_DATA takes any path as it is."
@@ -25,11 +30,14 @@ def short_errors() -> Iterator[None]:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then lets errors through
     try:
         yield
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
     except Exception as error:
         message = explain(error)
         if wants_traceback or message is None:
             raise
-        sys.exit(f"error: {message}")
+        sys.exit(f"error: {redacted(message)}")
     finally:
         if not wants_traceback:
             os.environ.pop("HYDRA_FULL_ERROR")
@@ -66,8 +74,11 @@ def explain(error: BaseException) -> str | None:
         return f"{text.splitlines()[0]}. To sweep over several values, add -m.\n{QUOTING}"
     if unknown := re.match(r"Could not override '(.*)'", text):
         aug = re.match(r"aug\.\w+(?=\.)", unknown[1])
-        choose = f" It may need {aug[0].replace('.', '=')} first." if aug else ""
-        return f"{unknown[1]}: there is no such key.{choose}\n--help lists the keys, and a leading + adds a new one."
+        hint = f" It may need {aug[0].replace('.', '=')} first." if aug else similar_key(unknown[1])
+        adding = ", and a leading + adds an argument that it does not list" if "." in unknown[1] and not hint else ""
+        return f"{unknown[1]}: there is no such key.{hint}\n--help lists the keys{adding}."
+    if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+        return f"{error.filename or 'A file'}: {error.strerror}.\nCheck its disk and permissions, or set hydra.run.dir."
     # Lightning is not imported here for the sake of --help. Some of its option checks raise a bare ValueError.
     if type(error).__name__ == "MisconfigurationException" or text.startswith("`val_check_interval`"):
         return f"Lightning refused an option: {text}"

@@ -8,8 +8,8 @@ import multiprocessing
 import os
 import signal
 import sys
-import traceback
-from multiprocessing.queues import SimpleQueue
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +19,19 @@ from lightning.fabric.plugins.environments.lightning import find_free_network_po
 from stoker.cli import cluster
 from stoker.cli.checkpoints import TERMINATED
 from stoker.cli.components import Config
+from stoker.cli.failures import FailureWatch, exit_now
 from stoker.cli.hardware import Hardware, choose_hardware
 from stoker.cli.job import run_job
-from stoker.cli.messages import explain
 from stoker.cli.results import Metrics
 from stoker.errors import ConfigError, StokerError
+from stoker.loading import launch
 
 
 def run_on_all_ranks(config: Config, folder: Path) -> Metrics:
+    cluster.refuse_mpirun()
     hardware = choose_hardware(config)
-    if cluster.launched() or not hardware.distributed:
-        return run_job(config, hardware, folder)
+    if launch.launched() or not hardware.distributed:
+        return _run_here(config, hardware, folder)
     if hardware.num_nodes == 1:
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(find_free_network_port()), "NODE_RANK": "0"}
     elif {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"} <= set(os.environ):
@@ -46,59 +48,92 @@ def leave_process_group() -> None:
         torch.distributed.destroy_process_group()
 
 
+def _run_here(config: Config, hardware: Hardware, folder: Path) -> Metrics:
+    """Run as the only rank, or as one that a launcher has started."""
+    watch = FailureWatch(lambda message: print(f"error: {message}", file=sys.stderr))
+    try:
+        return run_job(config, hardware, folder, watch)
+    except Exception as error:
+        if not hardware.distributed:
+            raise
+        raise StokerError(watch.announce(error)) from None
+    finally:
+        watch.stop()
+
+
 def _spawn(config: Config, hardware: Hardware, folder: Path, meeting: dict[str, str]) -> Metrics:
     # A child takes over its parent's default start method, and would not know that of a joblib worker.
     if multiprocessing.get_start_method(allow_none=True) == "loky":
         multiprocessing.set_start_method("spawn", force=True)
-    outcomes: SimpleQueue[Any] = multiprocessing.get_context("spawn").SimpleQueue()
-    ranks = torch.multiprocessing.spawn(
-        _rank, (config, hardware, folder, meeting, outcomes), hardware.ranks_on_node, False
-    )
+    readers, writers = zip(*(multiprocessing.Pipe(duplex=False) for _ in range(hardware.ranks_on_node)), strict=True)
+    # The ranks inherit this while they start, so that Ctrl-C gives no traceback from their imports.
+    earlier_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        arguments = config, hardware, folder, meeting, writers
+        processes = torch.multiprocessing.spawn(_rank, arguments, hardware.ranks_on_node, join=False).processes
+    finally:
+        signal.signal(signal.SIGINT, earlier_handler)
     terminated = []
 
     def pass_on(number: int, _frame: Any) -> None:
         terminated.append(number)
-        for process in ranks.processes:
+        for process in processes:
             process.terminate()
 
     earlier_handler = signal.signal(signal.SIGTERM, pass_on)
     try:
-        while not ranks.join():
-            pass
-        return outcomes.get()
-    except torch.multiprocessing.ProcessExitedException as error:
-        if terminated or error.exit_code == TERMINATED:
-            sys.exit(TERMINATED)
-        # The first failure is the cause; the other ranks then fail on the lost connection.
-        cause = None if outcomes.empty() else outcomes.get()
-        if isinstance(cause, Exception):
-            raise cause from None
-        raise StokerError(
-            f"Rank {error.error_index} was stopped ({error}). Check its memory and time limits."
-        ) from None
+        return _outcome(processes, readers, terminated)
     finally:
         signal.signal(signal.SIGTERM, earlier_handler)
-        for process in ranks.processes:
+        for process in processes:
             process.kill()
+        for process in processes:
             process.join()
             process.close()
-        outcomes.close()
+        for pipe in (*readers, *writers):
+            pipe.close()
+
+
+def _outcome(processes: list[BaseProcess], readers: tuple[Connection, ...], terminated: list[int]) -> Metrics:
+    """The metrics once all ranks have ended, or the first failure as soon as it is known."""
+    metrics: Metrics = {}
+    running = {process.sentinel: rank for rank, process in enumerate(processes)}
+    while running:
+        ready = wait([*readers, *running])
+        for reader in readers:
+            if reader.poll():
+                metrics = reader.recv()
+                if isinstance(metrics, str):
+                    raise StokerError(metrics)
+        for rank in (running.pop(sentinel) for sentinel in list(running) if sentinel in ready):
+            processes[rank].join()
+            status = processes[rank].exitcode or 0
+            if status == -signal.SIGINT:
+                raise KeyboardInterrupt
+            if status == TERMINATED or (status and terminated):
+                sys.exit(TERMINATED)
+            if status:
+                cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+                raise StokerError(f"Rank {rank} was stopped ({cause}). Check its memory and time limits.")
+    return metrics
 
 
 def _rank(
-    rank: int, config: Config, hardware: Hardware, folder: Path, meeting: dict[str, str], outcomes: "SimpleQueue[Any]"
+    rank: int, config: Config, hardware: Hardware, folder: Path, meeting: dict[str, str], pipes: tuple[Connection, ...]
 ) -> None:
+    """Sends the parent its metrics, or the message of the first failure."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a handler in Python would not run while a collective blocks
     os.environ.update(meeting, LOCAL_RANK=str(rank))
     logging.basicConfig(stream=sys.stdout, format="%(message)s", level=logging.INFO)
+    watch = FailureWatch(pipes[rank].send)
     try:
-        metrics = run_job(config, hardware, folder)
+        metrics = run_job(config, hardware, folder, watch)
+        watch.stop()
         leave_process_group()
     except Exception as error:
-        message = explain(error)
-        # Cut short, because the pipe is read only after this process has ended.
-        outcomes.put(
-            StokerError(message) if message else RuntimeError(f"Rank {rank}:\n{traceback.format_exc()[-6000:]}")
-        )
-        sys.exit(1)
+        pipes[rank].send(watch.announce(error))
+        exit_now(1)
+    except SystemExit as stop:
+        exit_now(stop.code if isinstance(stop.code, int) else 1)
     if rank == 0:
-        outcomes.put(metrics)
+        pipes[rank].send(metrics)

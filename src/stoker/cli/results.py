@@ -1,21 +1,61 @@
 """A run's scores: which one counts, and how they are stored and shown."""
 
 import json
+import re
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from stoker import checks
+from stoker.errors import ConfigError
 from stoker.storage import replacing
 
 Metrics = dict[str, float]
 
 
+# With no `metric`, the first of these that the model logs is the one that counts.
+DEFAULT_METRICS = ("val/acc", "val/map", "val/loss")
+WORDS_BY_DIRECTION = {
+    "minimize": {"loss", "error", "err", "mae", "mse", "rmse", "nll", "perplexity", "fid", "bpd"},
+    "maximize": {
+        "acc",
+        "accuracy",
+        "top",
+        "map",
+        "mar",
+        "ap",
+        "auc",
+        "auroc",
+        "f",
+        "iou",
+        "miou",
+        "dice",
+        "precision",
+        "recall",
+        "psnr",
+        "ssim",
+    },
+}
+
+
 def default_metric(config: Any) -> str:
+    """What a sweeper optimises if `metric` is unset."""
     return "val/map" if "anchors" in config["data"] else "val/acc"
 
 
-def direction(metric: str | None) -> str:
-    return "minimize" if "loss" in (metric or "") else "maximize"
+def direction(metric: str, given: str | None) -> str:
+    """`minimize` or `maximize`: the `given` one, or the one that the metric's name leaves no doubt of."""
+    if given is not None:
+        return checks.choice("metric_direction", given, WORDS_BY_DIRECTION)
+    if "/ap/" in metric:  # the rest is a class's name
+        return "maximize"
+    words = set(re.findall(r"[a-z]+", metric.lower()))
+    if "loss" in metric or words & {"error", "err"}:  # as in dice_loss and top5_error
+        return "minimize"
+    known = [name for name, own in WORDS_BY_DIRECTION.items() if words & own]
+    if len(known) != 1:
+        raise ConfigError(f"Is a higher {metric} better?\nSet metric_direction=maximize or metric_direction=minimize.")
+    return known[0]
 
 
 def set_aside_earlier_run(folder: Path) -> None:

@@ -2,25 +2,30 @@
 
 import json
 import math
+import os
 import statistics
 import sys
+import time
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 from hydra.experimental.callback import Callback
+from hydra.types import RunMode
 from omegaconf import DictConfig, read_write
 
 from stoker.cli import cluster
 from stoker.cli.results import Metrics, direction
 from stoker.cli.tables import write_csv
 from stoker.errors import StokerError
+from stoker.secrets import redacted
 from stoker.storage import replacing
 
 RECORD = "job.json"
+RECORD_KEYS = {"job", "settings", "status", "metrics", "started"}
 
 Record = dict[str, Any]
 
@@ -30,7 +35,7 @@ def recorded(folder: Path, number: int, overrides: Sequence[str]) -> Iterator[Me
     """Record a job around the block, which fills in the metrics. A job that is killed stays on record as failed."""
     metrics: Metrics = {}
     settings = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
-    record = {"job": number, "settings": settings, "status": "failed", "metrics": metrics}
+    record = {"job": number, "settings": settings, "status": "failed", "metrics": metrics, "started": time.time_ns()}
 
     def save() -> None:
         with replacing(folder / RECORD) as draft:
@@ -41,7 +46,7 @@ def recorded(folder: Path, number: int, overrides: Sequence[str]) -> Iterator[Me
         yield metrics
         record["status"] = "done"
     except Exception as error:
-        record["error"] = str(error) if isinstance(error, StokerError) else traceback.format_exc()
+        record["error"] = redacted(str(error) if isinstance(error, StokerError) else traceback.format_exc())
         print(f"Job {number} failed: {record['error']}", file=sys.stderr, flush=True)
         raise
     finally:
@@ -52,23 +57,54 @@ def optimises(hydra_config: Any) -> bool:
     return "direction" in hydra_config.sweeper
 
 
+def typed_direction(hydra_config: Any) -> str | None:
+    """The sweeper's direction, if it is on the command line."""
+    typed = dict(override.partition("=")[::2] for override in hydra_config.overrides.hydra)
+    return typed.get("hydra.sweeper.direction")
+
+
+def share_memory(hydra_config: Any) -> None:
+    """Tell the loaders how many of a sweep's jobs run on this machine at once."""
+    from joblib import cpu_count  # not at the top, for the sake of --help
+
+    from stoker.loading.memory import JOBS_VARIABLE
+
+    if hydra_config.mode == RunMode.MULTIRUN and (jobs := hydra_config.launcher.get("n_jobs")):
+        os.environ[JOBS_VARIABLE] = str(jobs if jobs > 0 else max(1, cpu_count() + 1 + jobs))  # -1 is one for each core
+
+
 class SweepWatcher(Callback):
     """Learns the sweep's folder for the table. Hydra skips `on_multirun_end` when a job has failed."""
 
     folder: ClassVar[Path | None] = None
+    earlier_records: ClassVar[list[Record]] = []  # of other sweeps in that folder
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         if optimises(config.hydra):
             # Optuna's own defaults would minimise accuracy, and stop at the first job that fails.
             given = {override.partition("=")[0] for override in config.hydra.overrides.hydra}
-            for key, value in {"direction": direction(config.metric), "max_failure_rate": 1.0}.items():
+            # A doubt about the direction is the jobs' to raise, as Hydra only warns of a callback's error.
+            wanted = {"max_failure_rate": 1.0, "direction": "maximize"}
+            with suppress(StokerError):
+                wanted["direction"] = direction(config.metric or "val/acc", config.metric_direction)
+            for key, value in wanted.items():
                 if f"hydra.sweeper.{key}" not in given:
                     with read_write(config.hydra.sweeper):
                         config.hydra.sweeper[key] = value
         if cluster.is_leader():
             SweepWatcher.folder = Path(config.hydra.sweep.dir).absolute()
-            for stale in SweepWatcher.folder.rglob(RECORD):
-                stale.unlink()
+            SweepWatcher.earlier_records = _records_in(SweepWatcher.folder)
+
+
+def _records_in(folder: Path) -> list[Record]:
+    """Those of this sweep and of any other below the folder. A file of the same name may be someone else's."""
+    records = []
+    for path in folder.rglob(RECORD):
+        with suppress(OSError, ValueError):
+            record = json.loads(path.read_bytes())
+            if isinstance(record, dict) and record.keys() >= RECORD_KEYS:
+                records.append(record)
+    return records
 
 
 @contextmanager
@@ -78,7 +114,8 @@ def sweep_summary() -> Iterator[None]:
         yield
     finally:
         folder, SweepWatcher.folder = SweepWatcher.folder, None
-        records = [json.loads(path.read_text()) for path in folder.rglob(RECORD)] if folder else []
+        earlier = {record["started"] for record in SweepWatcher.earlier_records}
+        records = [record for record in _records_in(folder) if record["started"] not in earlier] if folder else []
         records.sort(key=lambda record: record["job"])
         if folder and records:
             _summarise(folder, records)

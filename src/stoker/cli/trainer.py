@@ -5,15 +5,15 @@ from typing import Any
 
 from hydra.utils import instantiate
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from stoker import checks
-from stoker.cli import cluster
 from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.components import Config
 from stoker.cli.hardware import Hardware
 from stoker.cli.loggers import build_loggers
+from stoker.cli.srun import SrunEnvironment
 from stoker.errors import ConfigError
 from stoker.npu import NPUMixedPrecision
 
@@ -42,16 +42,15 @@ def build_trainer(config: Config, hardware: Hardware, folder: Path, callbacks: l
         plugins.append(NPUMixedPrecision(options.pop("precision")))  # spares Lightning's warning about CUDA
     options.setdefault("logger", build_loggers(config, folder))
     try:
-        plugins.append(_cluster_environment())
+        plugins.append(_cluster_environment(hardware))
         return Trainer(**{"default_root_dir": folder} | options)
     except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         raise ConfigError(f"Lightning refused the strategy or trainer options: {error}") from error
 
 
-def _cluster_environment() -> Any:
-    if cluster.launched_by_slurm():
-        # Lightning's requeueing saves from a signal handler, in the middle of a step.
-        return SLURMEnvironment(auto_requeue=False)
+def _cluster_environment(hardware: Hardware) -> Any:
+    if SrunEnvironment.detect():
+        return SrunEnvironment(one_device_each=hardware.ranks_on_node == 1)
     return TorchElasticEnvironment() if TorchElasticEnvironment.detect() else LightningEnvironment()
 
 

@@ -71,6 +71,14 @@ class ArrayDataModule(StokerDataModule):
             name for name in ("train", "val", "test") if name in self._sources or (name == "val" and self.val_size)
         )
 
+    def _origin(self) -> str:
+        return "arrays in memory"
+
+    def __str__(self) -> str:
+        for name in self.split_names:
+            self.samples(name)  # which reads nothing
+        return super().__str__()
+
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]:
         return [RandomCrop(padding=min(self._traits.size) // 8), RandomHorizontalFlip()]
 

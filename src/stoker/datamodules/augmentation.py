@@ -8,11 +8,15 @@ import torch
 from stoker import checks
 from stoker.errors import ConfigError
 from stoker.transforms.base import NoAugmentation, Stage, Traits, Transform
+from stoker.transforms.geometry import CenterCrop
 from stoker.transforms.normalize import PRESETS, Normalize
 from stoker.transforms.output import Output
+from stoker.transforms.per_sample import PerSample
 from stoker.transforms.pipeline import Pipeline
+from stoker.transforms.resizing import RandomResizedCrop, Resize
 
 Transforms = Transform | Sequence[Transform | None] | Mapping[str, Transform | None] | None
+Size = tuple[int, int]
 Normalization = str | Transform | Mapping[str, Any]
 
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float16", "bfloat16", "uint8")}
@@ -27,24 +31,40 @@ def build_pipelines(
     geometry: Transforms | bool,
     normalize: Normalization,
     standard_geometry: Callable[[list[Transform]], list[Transform]],
-    evaluation_geometry: list[Transform],
+    evaluation_geometry: Callable[[Size], list[Transform]],
     traits: Traits,
     dtype: torch.dtype,
     output: Output,
 ) -> tuple[Pipeline, Pipeline]:
-    """For training and for evaluation, which share everything that is not augmentation."""
+    """For training and for evaluation, which share everything that is not augmentation.
+
+    Args:
+        standard_geometry: gives the dataset's crop and flip, to go with these entries of `aug`.
+        evaluation_geometry: gives what brings images of any size to this one, or nothing if all are `traits.size`.
+    """
     added, placing = _checked_aug(aug), _checked_geometry(geometry)
     if any(isinstance(transform, NoAugmentation) for transform in added):
         added, placing = [], []
     transforms = [*(standard_geometry(added) if placing is None else placing), *added]
-    if not any(getattr(transform, "size", None) for transform in transforms if transform.stage == Stage.GEOMETRY):
-        transforms = [*evaluation_geometry, *transforms]  # photos have to be brought to one size somehow
     normalization = _checked_normalization(normalize, dtype, output)
-    train = Pipeline(transforms, normalization, traits, dtype, output)
-    for_evaluation = [stand_in for transform in transforms if (stand_in := transform.for_evaluation())]
-    if evaluation_geometry:
-        for_evaluation = [*evaluation_geometry, *(each for each in for_evaluation if each.stage != Stage.GEOMETRY)]
-    evaluation = Pipeline(for_evaluation, normalization, traits, dtype, output)
+    to_one_size = evaluation_geometry(traits.size)
+    whole = bool(to_one_size) and _starts_with_sizing_callable(transforms, traits.size)
+    if not whole and not any(getattr(each, "size", None) for each in _geometry_in(transforms)):
+        transforms = [*to_one_size, *transforms]
+    train = Pipeline(transforms, normalization, traits, dtype, output, takes_whole_images=whole)
+
+    stand_ins = [stand_in for transform in transforms if (stand_in := transform.for_evaluation())]
+    others = [each for each in stand_ins if each.stage != Stage.GEOMETRY]
+    # A callable for evaluation is taken to change the size as the one for training does.
+    size = train.read_size if any(isinstance(each, PerSample) for each in others) else train.size
+    whole = whole and _starts_with_sizing_callable(others, traits.size)
+    if whole:
+        placing = []
+    elif to_one_size:
+        placing = evaluation_geometry(traits.evaluation_size or (train.size if train.takes_whole_images else size))
+    else:
+        placing = _geometry_for_one_size(train, _geometry_in(stand_ins), traits.size, size)
+    evaluation = Pipeline([*placing, *others], normalization, traits, dtype, output, takes_whole_images=whole)
     if train.normalises_itself != evaluation.normalises_itself:
         raise ConfigError(
             "A PerSample that gives floats has normalised them, and training and evaluation must agree. "
@@ -53,6 +73,37 @@ def build_pipelines(
     if train.normalises_itself and (normalize not in ("dataset", "none") or output.value_range != 1):
         raise ConfigError("A PerSample that gives floats has normalised them. Leave normalize and value_range unset.")
     return train, evaluation
+
+
+def _geometry_in(transforms: list[Transform]) -> list[Transform]:
+    return [transform for transform in transforms if transform.stage == Stage.GEOMETRY]
+
+
+def _starts_with_sizing_callable(transforms: list[Transform], size: Size) -> bool:
+    """Whether a `PerSample` does the cropping and resizing, and so should get whole images."""
+    if _geometry_in(transforms):
+        return False
+    on_pixels = [transform for transform in transforms if transform.stage == Stage.PIXELS]
+    sizing = next((each for each in on_pixels if isinstance(each, PerSample) and each.gives_one_size(size)), None)
+    if sizing and sizing is not on_pixels[0]:
+        raise ConfigError(f"A PerSample that resizes gets whole images, so put it before {on_pixels[0]!r} in aug.")
+    return sizing is not None
+
+
+def _geometry_for_one_size(train: Pipeline, kept: list[Transform], stored: Size, size: Size) -> list[Transform]:
+    """What takes images that are all of the size `stored` to the `size` that a model was trained at.
+
+    `kept` is the part of the training geometry that draws nothing, and so serves evaluation as it is.
+    """
+    scaled = next((each for each in train.transforms if isinstance(each, RandomResizedCrop)), None)
+    if size != train.read_size:
+        kept = [Resize(size)]
+    elif scaled and scaled.size != stored:
+        kept = [Resize(scaled.size, scaled.interpolation)]
+    reached = stored
+    for transform in kept:
+        reached = transform.output_size(reached)
+    return kept if reached == size else [*kept, CenterCrop(size)]
 
 
 def _checked_aug(aug: Transforms) -> list[Transform]:

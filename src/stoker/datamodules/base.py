@@ -2,34 +2,41 @@
 
 import logging
 import math
+import os
 import warnings
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import torch
-from lightning.pytorch import LightningDataModule
-from lightning.pytorch.plugins import TorchCheckpointIO
 
 from stoker import checks
 from stoker.arguments import KeepsArguments, from_plain
-from stoker.datamodules import augmentation
+from stoker.checkpoint_files import read_checkpoint, section
+from stoker.datamodules import augmentation, corrections, held_out
 from stoker.datamodules.augmentation import Normalization, Transforms
 from stoker.datamodules.contexts import TrainerRun
-from stoker.datamodules.loaders import Device, LoaderFactory
-from stoker.datamodules.splits import checked_size
+from stoker.datamodules.loaders import Device, LoaderFactory, Request, Sharding
+from stoker.datamodules.splits import Split, checked_size
+from stoker.datamodules.summary import summary
 from stoker.datamodules.weights import Weights
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, printable
+from stoker.lightning_bases import DataModule
 from stoker.loading.device_batches import DeviceBatches
 from stoker.loading.loader import Loader
-from stoker.loading.state import VERSION, check_labels_keep_their_meaning, check_resumable, check_version
+from stoker.loading.state import VERSION, check_labels_keep_their_meaning, check_resumable, check_state
 from stoker.transforms.base import Traits, Transform
 from stoker.transforms.output import Output
+from stoker.transforms.per_sample import PerSample
 
 log = logging.getLogger(__name__)
 
+FULL_PATHS = "stoker_paths"  # the saved argument that says where the relative and default paths led
 
-class StokerDataModule(LightningDataModule, LoaderFactory, KeepsArguments):
+
+class StokerDataModule(DataModule, LoaderFactory, KeepsArguments):
     """Loaders over a dataset's splits. A batch is (images, labels): N x 3 x H x W in `dtype`, and int64 N.
 
     Args:
@@ -55,6 +62,9 @@ class StokerDataModule(LightningDataModule, LoaderFactory, KeepsArguments):
         predict_on: the split for prediction. By default the first that exists of unlabelled, test, val and train.
     """
 
+    _may_come_from_checkpoint = False
+    path_arguments: ClassVar[tuple[str, ...]] = ()  # those that name the dataset's files
+
     def __init__(
         self,
         *,
@@ -78,9 +88,12 @@ class StokerDataModule(LightningDataModule, LoaderFactory, KeepsArguments):
         with_ids: bool = False,
         test_curve: bool = False,
         predict_on: str | None = None,
+        **unknown: Any,
     ) -> None:
+        checks.no_others(unknown, type(self).__name__, type(self))
         super().__init__()
         self.hparams.update(self._plain_arguments())
+        self.hparams[FULL_PATHS] = {name: str(path) for name, path in self._paths().items() if path is not None}
         self.batch_size = checks.integer("batch_size", batch_size, 1)
         self.global_batch_size = checks.optional_integer("global_batch_size", global_batch_size, 1)
         self.eval_batch_size = checks.optional_integer("eval_batch_size", eval_batch_size, 1)
@@ -109,24 +122,52 @@ class StokerDataModule(LightningDataModule, LoaderFactory, KeepsArguments):
             geometry,
             normalize,
             self._standard_geometry,
-            self._evaluation_geometry(),
+            self._evaluation_geometry,
             self._traits,
             self.dtype,
             self.output,
         )
 
         self._latest_loaders = {}
-        self._run = None
+        self._run = self._run_with_checkpoint = None
         self._settled_seed = None
+        self._scored_state: Mapping[str, Any] | None = None  # of the checkpoint that is being evaluated
+        self._scored_split: Split | None = None
+        self._said: set[str] = set()
 
     _traits: Traits  # a dataset's constructor sets this before it calls the one above
 
     @abstractmethod
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]: ...
 
-    def _evaluation_geometry(self) -> list[Transform]:
-        """Needed where the images differ in size."""
+    def _evaluation_geometry(self, size: tuple[int, int]) -> list[Transform]:
+        """What brings images to this size, where they differ in theirs."""
         return []
+
+    def _paths(self) -> dict[str, Path | None]:
+        """Where each of `path_arguments` leads."""
+        return {name: getattr(self, name) for name in self.path_arguments}
+
+    @abstractmethod
+    def _origin(self) -> str:
+        """The format and the root in words, as far as they are known without reading anything."""
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether the classes and the names of the splits have been read."""
+        return bool(self._splits)
+
+    def __str__(self) -> str:
+        """What it holds, as far as that has been read. It reads and fetches nothing."""
+        names = self.split_names if self._is_open else ()
+        sizes = {name: len(self._splits[name].ids) if name in self._splits else None for name in names}
+        classes = self.class_names if self._is_open else None
+        return summary(
+            f"{type(self).__name__}: {self._origin()}", sizes, classes, self._train_pipeline, self._eval_pipeline
+        )
+
+    def check_trainable(self, *, with_trainer: bool) -> None:
+        """Refuse a train split on which a score would mean nothing."""
 
     @property
     def predict_split(self) -> str:
@@ -147,25 +188,32 @@ class StokerDataModule(LightningDataModule, LoaderFactory, KeepsArguments):
     # Lightning's hooks.
 
     def setup(self, stage: str | None = None) -> None:
-        self._run = TrainerRun(self.trainer) if self.trainer else None
-        if self._run and self._run.running:
-            self._run.add_corrections()
+        if self.trainer and self.trainer.state.status == "running":
+            self._run = self._run_with_checkpoint = TrainerRun(self.trainer)
+        if stage == "fit":
+            self._score_checkpoint(None)
         self._settled_seed = None
-        self._settle_seed()
-        # The test set is read before fitting, so that a fault in it does not wait until the end.
-        for_fit = [
-            "train",
-            *(name for name in ("arch", "val") if name in self.split_names),
-            *["test"] * self.tests_after_fit,
-        ]
-        by_stage = {"validate": self._validation_splits() or ["val"], "test": ["test"], "predict": [self.predict_split]}
-        names = by_stage.get(stage or "fit", for_fit if stage or "train" in self.split_names else self.split_names)
-        sizes = ", ".join(f"{len(self.samples(name).ids):,} {name}" for name in names)
-        log.info("Samples: %s", sizes)
+        self._settle_seed(self._seed)
+        for name in self._splits_for(stage):
+            self.samples(name)
+        if stage == "fit":
+            self.check_trainable(with_trainer=isinstance(self._context, TrainerRun))
+        if "summary" not in self._said:
+            self._said.add("summary")
+            log.info("%s", self)
 
-    def teardown(self, stage: str | None = None) -> None:
-        if self._run:
-            self._run.remove_corrections()
+    def _splits_for(self, stage: str | None) -> Collection[str]:
+        if stage == "validate":
+            return self._validation_splits() or ["val"]
+        if stage == "test":
+            return ["test"]
+        if stage == "predict":
+            return [self.predict_split]
+        if stage is None and "train" not in self.split_names:
+            return self.split_names
+        names = ["train", *(name for name in ("arch", "val") if name in self.split_names)]
+        # The test set is read before fitting, so that a fault in it does not wait until the end.
+        return [*names, "test"] if self.tests_after_fit else names
 
     def state_dict(self) -> dict[str, Any]:
         """What a resumed run must share with this one. The place in the epoch is in Lightning's own state."""
@@ -174,18 +222,16 @@ class StokerDataModule(LightningDataModule, LoaderFactory, KeepsArguments):
             **self._identity(),
             "version": VERSION,
             "seed": self._seed,
-            "global_batch_size": math.prod(self._batch_axes(ranks, training=True)) * ranks,
+            "global_batch_size": math.prod(self._batch_sizes.axes(ranks, training=True)) * ranks,
             "mid_epoch": bool(self._run and self._run.mid_epoch),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        check_state(state_dict)
         if self._only_evaluating:
-            self._take_classes(state_dict)
-            return
-        check_version(state_dict)
-        if self.seed is None:
-            self._settled_seed = state_dict["seed"]
-        check_resumable(state_dict, self.state_dict(), mid_epoch=state_dict["mid_epoch"])
+            self._score_checkpoint(state_dict)
+        else:
+            self._resume_from(state_dict, self.state_dict(), mid_epoch=state_dict.get("mid_epoch", False))
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -193,50 +239,146 @@ class StokerDataModule(LightningDataModule, LoaderFactory, KeepsArguments):
     ) -> Self:
         """The DataModule that a checkpoint was trained with. `options` take the place of its arguments.
 
-        Lightning's own version could not rebuild transforms, and would insist on the data being fit to resume with.
+        It downloads nothing unless `options` ask for that. Lightning's own version could not rebuild transforms, and
+        would insist on the data being fit to resume with.
         """
-        checkpoint = TorchCheckpointIO().load_checkpoint(checkpoint_path, map_location, weights_only)
-        saved = checkpoint.get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {})
-        data = cls(**{key: from_plain(key, value) for key, value in saved.items() if key not in options} | options)
+        checkpoint = read_checkpoint(checkpoint_path, map_location, weights_only)
+        saved = cls.saved_arguments(checkpoint, options)
+        data = cls(**{key: from_plain(key, value) for key, value in saved.items()} | options)
+        data.distrust_saved_arguments(options)
         if state := checkpoint.get(cls.__qualname__):
+            check_state(state)
             data.prepare_data()
-            data._take_classes(state)
+            data._score_checkpoint(state)
             data.seed = state["seed"] if data.seed is None else data.seed
         return data
 
-    def train_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
+    @classmethod
+    def saved_arguments(cls, checkpoint: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        """A checkpoint's arguments as plain values, less those that the user has `given` anew."""
+        saved = section(checkpoint, cls.CHECKPOINT_HYPER_PARAMS_KEY)
+        full_paths = section(saved, FULL_PATHS)
+        saved.pop(FULL_PATHS, None)
+        for name in checks.arguments_of(cls).intersection(cls.path_arguments, full_paths):
+            if name in saved and os.path.exists(str(full_paths[name])):  # noqa: PTH110 (which raises for odd text)
+                saved[name] = full_paths[name]
+        return {name: value for name, value in saved.items() if name not in given}
+
+    def distrust_saved_arguments(self, given: Collection[str]) -> None:
+        """Turn off whatever would write or fetch, where a checkpoint and not the user has chosen the arguments."""
+
+    def train_dataloader(self, *, device: Device = None, shard: Sharding = True) -> Loader:
         """Shuffled and augmented.
 
         Args:
             device: where the batches should be. A Trainer sees to that itself.
-            shard: whether each rank of a process group gets its own part. If not, each gets everything.
+            shard: whether each rank of a process group gets its own part, or everything. Where not every rank is a
+                data-parallel one, it is this process's (rank, number of ranks) among those that are.
         """
-        return self._loader(self._train_stream(device, shard), follows_trainer=True)
+        return self._loader("train", device, shard, training=True)
 
-    def val_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader | list[Loader]:
+    def val_dataloader(self, *, device: Device = None, shard: Sharding = True) -> Loader | list[Loader]:
         """The validation loader; a list if there is none, or with `test_curve` beside one."""
-        loaders = [self._eval_loader(name, device, shard) for name in self._validation_splits()]
+        loaders = [self._loader(name, device, shard, training=False) for name in self._validation_splits()]
         if not loaders:  # which is how Lightning is told to skip validation, and nothing to warn about
             warnings.filterwarnings("ignore", message="Total length of `list` across ranks is zero")
         return loaders[0] if len(loaders) == 1 else loaders
 
-    def test_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
-        return self._eval_loader("test", device, shard)
+    def test_dataloader(self, *, device: Device = None, shard: Sharding = True) -> Loader:
+        return self._loader("test", device, shard, training=False)
 
-    def predict_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
+    def predict_dataloader(self, *, device: Device = None, shard: Sharding = True) -> Loader:
         """(images, labels, ids) of the split `predict_on`."""
-        return self._eval_loader(self.predict_split, device, shard, with_ids=True)
+        return self._loader(self.predict_split, device, shard, training=False, with_ids=True)
 
-    def train_eval_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
+    def train_eval_dataloader(self, *, device: Device = None, shard: Sharding = True) -> Loader:
         """The train split in order, under the evaluation transforms."""
-        return self._eval_loader("train", device, shard)
+        return self._loader("train", device, shard, training=False)
+
+    # Checkpoints.
+
+    def _identity(self) -> dict[str, Any]:
+        identity = super()._identity() | {"preprocessing": self._preprocessing}
+        if self._holds_out:
+            identity["held_out"] = self._held_out_files
+        return identity
+
+    @property
+    def _preprocessing(self) -> str:
+        """Everything that decides the values of an evaluation batch."""
+        pipeline, output = self._eval_pipeline, self.output
+        steps = [type(each).__name__ if isinstance(each, PerSample) else repr(each) for each in pipeline.transforms]
+        return ", ".join([*steps, f"bgr={output.bgr}", f"value_range={output.value_range}"])
+
+    def _resume_from(self, state: Mapping[str, Any], current: Mapping[str, Any], *, mid_epoch: bool) -> None:
+        takes_seed = self.seed is None
+        check_resumable(state, {**current, "seed": state["seed"] if takes_seed else self.seed}, mid_epoch=mid_epoch)
+        if takes_seed:
+            self._settled_seed = state["seed"]
+
+    def _take_trainers_checkpoint(self, run: TrainerRun, request: Request) -> None:
+        if run is self._run_with_checkpoint or (run.fitting and not request.training):
+            return
+        self._run_with_checkpoint = run
+        states = corrections.saved_states(run.trainer)
+        for state in states:
+            check_state(state)
+        # A Trainer may have several loaders, so the state of this dataset is preferred.
+        if len(states) > 1 and "train" in self.split_names:
+            own = self._identity_of(self.samples("train"))
+            states.sort(key=lambda state: (state["dataset"] != own["dataset"], state["split"] != own["split"]))
+        if not run.fitting:
+            if states:
+                self._score_checkpoint(states[0])
+            return
+        self._score_checkpoint(None)
+        self.check_trainable(with_trainer=True)
+        run.corrections.repair_progress(run.trainer)
+        if states:
+            ranks = self._shard(request.shard).world_size
+            size = math.prod(request.sizes.axes(ranks, training=True)) * ranks
+            self._resume_from(states[0], self._identity() | {"global_batch_size": size}, mid_epoch=run.mid_epoch)
+
+    def _score_checkpoint(self, state: Mapping[str, Any] | None) -> None:
+        """From now on, serve the evaluation of the checkpoint with this state, or of none."""
+        self._scored_state, self._scored_split = state, None
+        if state is None:
+            return
+        self._take_classes(state)
+        trained_with = state.get("preprocessing")
+        if trained_with and trained_with != self._preprocessing and trained_with not in self._said:
+            self._said.add(trained_with)
+            log.warning(
+                "The checkpoint's run had other preprocessing, so the scores will differ.\n  then: %s\n  now:  %s",
+                printable(trained_with),
+                self._preprocessing,
+            )
+
+    def samples(self, name: str) -> Split:
+        """While a checkpoint is evaluated, what is held out of the train set is what its run held out."""
+        split, state = super().samples(name), self._scored_state
+        if state is None or name not in ("val", "arch") or not self._holds_out:
+            return split
+        if self._scored_split is None:
+            train = self._splits["train"]
+            self._scored_split = held_out.as_in_checkpoint(train, split, state, self._identity_of(train))
+        return self._scored_split
+
+    @property
+    def _holds_out(self) -> bool:
+        """Whether a validation split has been read that comes out of the train set."""
+        return {"train", "val"} <= self._splits.keys() and self._splits["val"].source is self._splits["train"].source
+
+    @cached_property
+    def _held_out_files(self) -> str:
+        return held_out.describe(self._splits["val"])
 
     @property
     def _only_evaluating(self) -> bool:
         """Whether a Trainer is running `validate`, `test` or `predict`."""
         return bool(self._run and self._run.running and not self._run.fitting)
 
-    def _take_classes(self, state: dict[str, Any]) -> None:
+    def _take_classes(self, state: Mapping[str, Any]) -> None:
         """For evaluating a checkpoint."""
         check_labels_keep_their_meaning(state, self.class_names)
 

@@ -1,14 +1,15 @@
 """CIFAR-10 and CIFAR-100."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from stoker import checks
 from stoker.datamodules.base import StokerDataModule
-from stoker.datamodules.loaders import Device
+from stoker.datamodules.loaders import Device, Request, Sharding
 from stoker.datamodules.splits import Split, count_of
 from stoker.errors import ConfigError, DataError
 from stoker.loading.loader import Loader
@@ -38,6 +39,8 @@ class CIFARDataModule(StokerDataModule):
         md5: the checksum that the download must have. By default the official archive's.
         options: those of `StokerDataModule`.
     """
+
+    path_arguments = ("root",)
 
     def __init__(
         self,
@@ -100,16 +103,30 @@ class CIFARDataModule(StokerDataModule):
         """Download, generate or unpack whatever is missing. Any number of processes may call it at once."""
         _ = self._files
 
-    def arch_dataloader(self, *, device: Device = None, shard: bool = True) -> Loader:
-        """The second half of the search split, shuffled and augmented like the first."""
-        return self._loader(self._stream("arch", device, shard, training=True), follows_trainer=False)
+    @classmethod
+    def saved_arguments(cls, checkpoint: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        saved = super().saved_arguments(checkpoint, given)
+        # Where there may be something to write, the checkpoint does not choose the place.
+        left_out = {"mirrors", "md5", "download"}
+        if saved.get("name") == "demo" or "download" in given or "name" in given:
+            left_out.add("root")
+        return {name: value for name, value in saved.items() if name not in left_out}
 
-    def _train_stream(self, device: Device, shard: bool) -> Stream:
-        weights = super()._train_stream(device, shard)
-        if not self.paired:
+    def distrust_saved_arguments(self, given: Collection[str]) -> None:
+        self.download = self.download and "download" in given
+
+    def arch_dataloader(self, *, device: Device = None, shard: Sharding = True) -> Loader:
+        """The second half of the search split, shuffled and augmented like the first."""
+        return self._loader("arch", device, shard, training=True)
+
+    def _origin(self) -> str:
+        return f"{self.name} in {self.root}"
+
+    def _stream(self, request: Request, length: int = 0) -> Stream:
+        weights = super()._stream(request, length)
+        if not (self.paired and request.training and request.split == "train"):
             return weights
-        arch = self._stream("arch", device, shard, training=True, length=weights.order.length)
-        return PairedStream(weights=weights, arch=arch)
+        return PairedStream(weights=weights, arch=super()._stream(replace(request, split="arch"), weights.order.length))
 
     def _standard_geometry(self, aug: list[Transform]) -> list[Transform]:
         # CDARTS pads with its policy's grey.
@@ -147,7 +164,9 @@ class CIFARDataModule(StokerDataModule):
         archive = self.root / self._dataset.python.archive
         remedy = f"Put {OFFICIAL_MIRROR}{archive.name} at {archive}, or set root to the folder that has it."
         if not self.download:
-            raise DataError(f"There is no {self.name} in {self.root}, and download is off.\n{remedy}")
+            raise DataError(
+                f"There is no {self.name} in {self.root}, and download is off.\n{remedy} Or set download=true."
+            )
         from stoker.sources.download import download  # its imports would slow every start
 
         return download(archive, self.mirrors, self.md5, remedy)

@@ -3,9 +3,11 @@
 import io
 import logging
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from stoker.detection.targets import Targets
 from stoker.errors import ConfigError, DataError
 from stoker.sources import categories
 from stoker.sources.annotations import Annotations
+from stoker.sources.box_formats import BOX_FORMATS
 from stoker.sources.coco_dataset import CocoDataset
 from stoker.sources.coco_images import BOX_FRAMES
 from stoker.sources.decoding import Decoding
@@ -54,10 +57,18 @@ class CocoDataModule(PhotoDataModule):
         drop_empty: where images with no target are left out: `never`, in `train`, or `always`.
         box_frame: what boxes are measured on: the image `upright` or as `stored`, or the `stated` size. `auto` tells
             from the sizes and boxes, or fails if it cannot.
+        box_format: what a `bbox` holds, such as `xyxy` or `cxcywh_fractions`. By default COCO's `xywh` in pixels,
+            unless the file as a whole contradicts that.
         normalize: by default `dataset`, and without matching `none`, as torchvision's detectors normalise themselves.
         data_config: a pretrained backbone's, for its mean and std.
         options: those of `PhotoDataModule`.
     """
+
+    path_arguments: tuple[str, ...] = (  # type: ignore[misc]
+        "root",
+        "unlabelled",
+        *(f"{split}_{kind}" for split in ("train", "val", "test") for kind in ("annotations", "images")),
+    )
 
     def __init__(
         self,
@@ -78,6 +89,7 @@ class CocoDataModule(PhotoDataModule):
         train_on_crowds: bool = False,
         drop_empty: str = "never",
         box_frame: str = "auto",
+        box_format: str | None = None,
         normalize: Normalization | None = None,
         data_config: Mapping[str, Any] | None = None,
         batch_size: int = 32,
@@ -105,6 +117,7 @@ class CocoDataModule(PhotoDataModule):
         self.train_on_crowds = checks.flag("train_on_crowds", train_on_crowds)
         self.drop_empty = checks.choice("drop_empty", drop_empty, ("never", "train", "always"))
         self.box_frame = checks.choice("box_frame", box_frame, BOX_FRAMES)
+        self.box_format = checks.choice("box_format", box_format, (None, *BOX_FORMATS))
         self._traits = traits_of(self.image_size, data_config)
         self._targets: dict[str, Targets] = {}
         if normalize is None:
@@ -164,20 +177,35 @@ class CocoDataModule(PhotoDataModule):
         return [
             *[ZoomOut()] * self.zoom_out,
             *crop,
-            *self._evaluation_geometry(),
+            *self._evaluation_geometry(self.image_size),
             RandomHorizontalFlip(),
             *[ColorJitter(0.125, 0.5, 0.5, 0.05)] * jitters,
         ]
 
-    def _evaluation_geometry(self) -> list[Transform]:
-        return [Resize(self.image_size, keep_aspect_ratio=False)]
+    def _evaluation_geometry(self, size: tuple[int, int]) -> list[Transform]:
+        return [Resize(size, keep_aspect_ratio=False)]
+
+    def _paths(self) -> dict[str, Path | None]:
+        paths = {"root": self.root, "unlabelled": self.unlabelled}
+        for split, (annotations, images) in self._given.items():
+            paths |= {f"{split}_annotations": annotations, f"{split}_images": images}
+        return paths
+
+    def _origin(self) -> str:
+        kind = "a pack" if self._is_open and self._dataset.is_packed else "COCO annotations"
+        return f"{kind} in {self.root or next(files[0] for files in self._given.values() if files[0])}"
+
+    @property
+    def _all_listings(self) -> Callable[[], Iterable[Listing]]:
+        return self._dataset.listings
 
     def _check_pipelines(self) -> None:
         for transform in (*self._train_pipeline.transforms, *self._eval_pipeline.transforms):
             if transform.moves_pixels:
                 raise ConfigError(
                     f"{type(transform).__name__} can move pixels away from their boxes, so it cannot be used for "
-                    "detection. Use color_jitter, cutout, random_erasing, or a policy of colour operations."
+                    "detection. Use color_jitter, cutout, random_erasing, or a policy of colour operations.\n"
+                    "If a transform of your own leaves every pixel in its place, give it keeps_positions = True."
                 )
         if self.anchors and {self.resolution, self._eval_pipeline.size} != {self.image_size}:
             raise ConfigError(f"The geometry gives images of {self.resolution}, not of image_size={self.image_size}.")
@@ -195,10 +223,11 @@ class CocoDataModule(PhotoDataModule):
             self.anchors,
             training=training,
             with_ids=with_ids,
+            is_packed=self._dataset.is_packed,
         )
 
-    def _identity(self) -> dict[str, Any]:
-        identity, targets = super()._identity(), self._targets["train"]
+    def _identity_of(self, train: Split) -> dict[str, Any]:
+        identity, targets = super()._identity_of(train), self._targets["train"]
         checksum = zlib.crc32(
             targets.corners.tobytes(), zlib.crc32(targets.labels.tobytes() + targets.starts.tobytes())
         )
@@ -206,7 +235,7 @@ class CocoDataModule(PhotoDataModule):
 
     @cached_property
     def _dataset(self) -> CocoDataset:
-        return CocoDataset(self.root, self._given, self.unlabelled, self.box_frame)
+        return CocoDataset(self.root, self._given, self.unlabelled, self.box_frame, self.box_format)
 
     @property
     def _stored_splits(self) -> Collection[str]:
@@ -219,7 +248,7 @@ class CocoDataModule(PhotoDataModule):
 
     def _images_of(self, stored: str) -> tuple[Listing, Decoding]:
         listing, annotations = self._dataset.split(stored)
-        return listing, Decoding(exif_orientation=annotations.upright, max_pixels=self.max_pixels)
+        return listing, replace(self.decoding, exif_orientation=annotations.upright)
 
     def _labelled(self, name: str) -> tuple[Annotations, np.ndarray]:
         _, annotations = self._dataset.split(self._origins[name])
@@ -251,3 +280,7 @@ class DemoCocoDataModule(CocoDataModule):
 
     def __init__(self, root: PathLike | None = None, **options: Any) -> None:
         super().__init__(write_demo_scenes(cache_folder() if root is None else user_path(root)), **options)
+
+    @classmethod
+    def saved_arguments(cls, checkpoint: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        return super().saved_arguments(checkpoint, {*given, "root"})  # which is written to

@@ -57,15 +57,21 @@ class Contents(ABC):
     def samples(self, name: str) -> Split:
         """A split's source, and the ids in it."""
         if name not in self.split_names:
-            remedy = _REMEDIES.get(name, "")
+            remedy = self._remedy_for_missing(name)
             raise ConfigError(f"This DataModule has no {name} split, only {', '.join(self.split_names)}.{remedy}")
         if name not in self._splits:
             self._splits.update(self._read_splits(name))
         return self._splits[name]
 
+    def _remedy_for_missing(self, split: str) -> str:
+        return _REMEDIES.get(split, "")
+
     def _identity(self) -> dict[str, Any]:
         """What must be the same for a run to be resumed."""
-        source, ids = self.samples("train")
+        return self._identity_of(self.samples("train"))
+
+    def _identity_of(self, train: Split) -> dict[str, Any]:
+        source, ids = train
         return {
             "classes": self.class_names,
             "dataset": source.fingerprint(),

@@ -1,16 +1,13 @@
 """Who consumes a DataModule's loaders: a plain loop, or a running Trainer."""
 
-import os
-from collections.abc import Callable
-from typing import Any
-
 import torch.distributed
-from lightning.pytorch import Trainer
+from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
-from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch import Tensor
+from lightning_utilities.core.overrides import is_overridden
 
-from stoker.datamodules import progress
+from stoker.datamodules import corrections
+from stoker.loading import launch
+from stoker.loading.loader import Place
 from stoker.loading.sharding import Shard
 from stoker.loading.streams import Delivery
 from stoker.loading.transfer import Transfer
@@ -27,8 +24,9 @@ class PlainLoop:
 
     @property
     def ranks_on_node(self) -> int:
-        launcher_count = os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("SLURM_NTASKS_PER_NODE")
-        return int(launcher_count or self.shard.world_size)
+        if launched := launch.launch():
+            return launched.ranks_on_node
+        return launch.number_in("SLURM_NTASKS_PER_NODE") or self.shard.world_size
 
     def from_rank_zero(self, value: int) -> int:
         values = [value]
@@ -44,12 +42,13 @@ class TrainerRun:
 
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
+        self.corrections = corrections.Corrections.of(trainer)
         self._batches_at_start: int | None = None
 
     @property
     def running(self) -> bool:
         """`datamodule.trainer` stays set afterwards, when a plain loop must not follow it."""
-        return self.trainer.state.status == TrainerStatus.RUNNING
+        return self.corrections.is_active and self.trainer.state.status == TrainerStatus.RUNNING
 
     @property
     def fitting(self) -> bool:
@@ -63,7 +62,9 @@ class TrainerRun:
 
     @property
     def ranks_on_node(self) -> int:
-        return self.trainer.num_devices
+        # Tasks that see one GPU each are each a node to Lightning, but share the machine.
+        launched = launch.launch()
+        return max(self.trainer.num_devices, launched.ranks_on_node if launched else 1)
 
     def from_rank_zero(self, value: int) -> int:
         return self.trainer.strategy.broadcast(value)
@@ -77,54 +78,29 @@ class TrainerRun:
         return Delivery(transfer, moves=on_device or device is not None, finishes_on_device=on_device)
 
     def _hooks_expect_host_batches(self) -> bool:
-        owners = self.trainer.lightning_module, self.trainer.datamodule  # type: ignore[attr-defined]
+        owners = {
+            LightningModule: self.trainer.lightning_module,
+            LightningDataModule: self.trainer.datamodule,  # type: ignore[attr-defined]
+        }
         hooks = "on_before_batch_transfer", "transfer_batch_to_device"
-        return any(is_overridden(hook, owner) for hook in hooks for owner in owners)
+        return any(is_overridden(hook, owner, base) for hook in hooks for base, owner in owners.items())
 
     @property
     def mid_epoch(self) -> bool:
-        return progress.batches_in_open_epoch(self.trainer) > 0
+        return corrections.batches_in_open_epoch(corrections.progress_of(self.trainer)) > 0
 
-    def place(self) -> tuple[int, int] | None:
-        """The epoch, and the step from which a pass that starts now goes on. None outside `fit`.
+    def place(self, steps: int) -> Place:
+        """Where a pass that starts now begins, for a loader that has `steps` batches and is being trained on.
 
         A cursor in the loader's own state would not do: Lightning does not restore it when the model reads
         `estimated_stepping_batches`.
         """
-        if not self.fitting:
-            return None
+        trainer = self.trainer
         if self._batches_at_start is None:
-            self._batches_at_start = progress.batches_in_all(self.trainer)
+            self._batches_at_start = corrections.batches_in_all(trainer)
+        epoch = 0 if trainer.overfit_batches else trainer.current_epoch  # type: ignore[attr-defined]
+        # Beside a longer loader, this one is gone through several times in an epoch.
+        laps, step = divmod(corrections.batches_in_open_epoch(corrections.progress_of(trainer)), steps)
         # Once training has moved, a pass that starts in mid-epoch is some callback's, and gets the whole epoch.
-        resuming = progress.batches_in_all(self.trainer) == self._batches_at_start
-        epoch = 0 if self.trainer.overfit_batches else self.trainer.current_epoch  # type: ignore[attr-defined]
-        return epoch, progress.batches_in_open_epoch(self.trainer) if resuming else 0
-
-    def add_corrections(self) -> None:
-        self.remove_corrections()
-        trainer: Any = self.trainer
-        if trainer.world_size > 1:
-            trainer.strategy.reduce = _ExactMeans(trainer.strategy.reduce)
-        if self.fitting:
-            trainer.callbacks.insert(0, progress.RepairProgress())
-
-    def remove_corrections(self) -> None:
-        trainer: Any = self.trainer
-        if isinstance(trainer.strategy.reduce, _ExactMeans):
-            del trainer.strategy.reduce
-        trainer.callbacks = [entry for entry in trainer.callbacks if not isinstance(entry, progress.RepairProgress)]
-
-
-class _ExactMeans:
-    """Corrects `self.log(..., sync_dist=True)` for ranks with unequal numbers of samples.
-
-    Lightning divides the ranks' mean sum by their mean count, and rounds that count down to an integer.
-    """
-
-    def __init__(self, reduce: Callable[..., Any]) -> None:
-        self._reduce = reduce
-
-    def __call__(self, tensor: Any, group: Any = None, reduce_op: Any = "mean") -> Any:
-        if isinstance(tensor, Tensor) and not tensor.is_floating_point() and str(reduce_op).lower() in ("mean", "avg"):
-            tensor = tensor.float()
-        return self._reduce(tensor, group=group, reduce_op=reduce_op)
+        is_resuming = corrections.batches_in_all(trainer) == self._batches_at_start
+        return Place(epoch + laps, step if is_resuming else 0)

@@ -70,12 +70,17 @@ class ImageOptions:
             RandomHorizontalFlip(),
         ]
         random_crop = checks.choice("eval_crop", eval_crop, ("center", "random")) == "random"
-        self.evaluation: list[Transform] = [
-            Resize([math.floor(side / scale) for side in size], interpolation, keep_aspect_ratio),
-            RandomCrop(size) if random_crop else CenterCrop(size),
+        self._crop = RandomCrop if random_crop else CenterCrop
+        self._scale, self._interpolation, self._keep_aspect_ratio = scale, interpolation, keep_aspect_ratio
+        self._flips: list[Transform] = [
             *[RandomHorizontalFlip()] * checks.flag("eval_hflip", eval_hflip),
             *[RandomVerticalFlip()] * checks.flag("eval_vflip", eval_vflip),
         ]
+
+    def evaluation(self, size: tuple[int, int]) -> list[Transform]:
+        """The geometry that evaluates at this height and width."""
+        larger = [math.floor(side / self._scale) for side in size]
+        return [Resize(larger, self._interpolation, self._keep_aspect_ratio), self._crop(size), *self._flips]
 
 
 def traits_of(size: tuple[int, int], data_config: Mapping[str, Any] | None) -> Traits:

@@ -3,22 +3,23 @@
 import logging
 import os
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import psutil
-
 from stoker import checks
+from stoker.checkpoint_files import section
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.splits import Split
 from stoker.errors import ConfigError, DataError
-from stoker.loading.state import check_version
+from stoker.loading import memory
 from stoker.sources.base import Source
 from stoker.sources.class_maps import load_class_map
+from stoker.sources.conversion import ALPHA_RULES
 from stoker.sources.decoding import Decoding
+from stoker.sources.depth import DepthSurvey
 from stoker.sources.listing import Listing
 from stoker.sources.packs.datasets import PackContents
 from stoker.sources.remembered import PixelMemory, RememberedSource
@@ -39,7 +40,10 @@ class PhotoDataModule(StokerDataModule):
         on_bad_image: `error`, or `skip` to decode all images once beforehand and leave out those that fail.
         max_bad_images: the most that a split may lose so.
         max_pixels: a larger image is a bad one, and is not decoded.
-        eval_cache_gb: memory for evaluation pixels, on the whole node. By default half of what is free, at most 8.
+        bit_depth: how many of their bits the 16-bit images use, from 8 to 16. By default all, unless none does.
+        alpha: `drop` transparency, or put images on `white` or `black`. By default it is dropped, unless that would
+            leave one flat colour.
+        eval_cache_gb: memory for evaluation pixels, on the whole node. By default what the job can spare, at most 8.
         val_size: held out of the train set; a validation split on disk then serves as the test. `auto` holds out a
             tenth only if there is none.
         options: those of `StokerDataModule`.
@@ -55,6 +59,8 @@ class PhotoDataModule(StokerDataModule):
         on_bad_image: str = "error",
         max_bad_images: int = 100,
         max_pixels: int = 250_000_000,
+        bit_depth: int | None = None,
+        alpha: str | None = None,
         eval_cache_gb: float | None = None,
         val_size: int | float | str | None = None,
         **options: Any,
@@ -63,6 +69,8 @@ class PhotoDataModule(StokerDataModule):
         self.on_bad_image = checks.choice("on_bad_image", on_bad_image, ("error", "skip"))
         self.max_bad_images = checks.integer("max_bad_images", max_bad_images, 0)
         self.max_pixels = checks.integer("max_pixels", max_pixels, 1)
+        self.bit_depth = checks.optional_integer("bit_depth", bit_depth, 8, 16)
+        self.alpha = checks.choice("alpha", alpha, (None, *ALPHA_RULES))
         self.eval_cache_gb = None if eval_cache_gb is None else checks.number("eval_cache_gb", eval_cache_gb, 0)
         self.bad_images: dict[str, str] = {}  # path: cause, for the splits read so far
         self._given_classes = None if classes is None else load_class_map(classes)
@@ -81,6 +89,30 @@ class PhotoDataModule(StokerDataModule):
     @property
     @abstractmethod
     def _own_classes(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def _all_listings(self) -> Callable[[], Iterable[Listing]]:
+        """Gives the images of every split. It goes to worker processes, so it must not hold the DataModule."""
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        """How its files become pixels, with EXIF orientation applied."""
+        return Decoding(
+            exif_orientation=True,
+            max_pixels=self.max_pixels,
+            bit_depth=self.bit_depth,
+            alpha=self.alpha,
+            dataset_is_deep=DepthSurvey(self._all_listings, self.max_pixels),
+        )
+
+    @classmethod
+    def saved_arguments(cls, checkpoint: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        saved = super().saved_arguments(checkpoint, given)
+        if isinstance(saved.get("classes"), str) and cls.__qualname__ in checkpoint:
+            # The state has the names, and the file may be gone.
+            saved["classes"] = section(checkpoint, cls.__qualname__).get("classes")
+        return saved
 
     @abstractmethod
     def _images_of(self, stored: str) -> tuple[Listing, Decoding]: ...
@@ -113,9 +145,8 @@ class PhotoDataModule(StokerDataModule):
         other.bad_images, other._stops_at_faults = {}, False
         return other
 
-    def _take_classes(self, state: dict[str, Any]) -> None:
+    def _take_classes(self, state: Mapping[str, Any]) -> None:
         """The checkpoint's class map replaces the data's, which may lack classes."""
-        check_version(state)
         if self._given_classes is None and self.class_names != state["classes"]:
             self._checkpoint_classes = state["classes"]
             self._splits.clear()
@@ -129,9 +160,14 @@ class PhotoDataModule(StokerDataModule):
 
     @cached_property
     def _memory(self) -> PixelMemory:
-        default = min(8e9, psutil.virtual_memory().available / 2)
-        budget = default if self.eval_cache_gb is None else self.eval_cache_gb * 1e9
-        return PixelMemory(budget / self._context.ranks_on_node)
+        ranks = self._context.ranks_on_node
+        if self.eval_cache_gb is None:
+            return PixelMemory(memory.budget(ranks).evaluation_cache)
+        return PixelMemory(self.eval_cache_gb * 1e9 / ranks)
+
+    @property
+    def _preprocessing(self) -> str:
+        return f"{super()._preprocessing}, bit_depth={self.bit_depth}, alpha={self.alpha}"
 
     @property
     def _held_out(self) -> int | float:

@@ -64,3 +64,6 @@ class TargetsBatch(NamedTuple):
 
     images: Tensor
     targets: list[dict[str, Tensor]]
+
+
+BATCHES_WITH_BOXES = (TrainingBatch, TrainingBatchWithIds, EvaluationBatch, EvaluationBatchWithIds, TargetsBatch)

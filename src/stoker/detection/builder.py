@@ -37,7 +37,9 @@ class DetectionBuilder(BatchBuilder):
         *,
         training: bool,
         with_ids: bool,
+        is_packed: bool,
     ) -> None:
+        self.is_packed = is_packed
         super().__init__(source, pipeline, 0, with_ids=with_ids)
         self.annotations, self.targets, self.anchors, self.training = annotations, targets, anchors, training
 
@@ -56,7 +58,7 @@ class DetectionBuilder(BatchBuilder):
 
     def placed(self, task: Task) -> tuple[np.ndarray, Targets]:
         """The pixels after the byte stage, and the boxes that are in them."""
-        parts: list[Targets] = []
+        parts: dict[int, Targets] = {}  # by their first row, as several threads may place them
 
         def place(windows: Windows, rows: slice) -> None:
             sizes = np.column_stack([windows.height, windows.width])
@@ -68,10 +70,12 @@ class DetectionBuilder(BatchBuilder):
             windows.boxes = Boxes(targets.corners * sizes[:, [1, 0, 1, 0]].repeat(targets.counts, 0), targets.starts)
             self.pipeline.place(windows, task.keys[rows])
             corners, kept = windows.carry(windows.boxes)
-            parts.append(Targets(corners, targets.labels, targets.starts).where(kept))
+            parts[rows.start] = Targets(corners, targets.labels, targets.starts).where(kept)
 
         pixels = self._pixels(task, place)
-        return pixels, Targets.joined(parts) if self.training else self.targets.of_images(task.ids)
+        return pixels, Targets.joined(
+            [parts[first] for first in sorted(parts)]
+        ) if self.training else self.targets.of_images(task.ids)
 
     def assemble(self, task: Task, batches: list[Batch]) -> list[Any]:
         if self.training and self.anchors:
@@ -95,10 +99,11 @@ class DetectionBuilder(BatchBuilder):
         return TargetsBatch(images, targets)
 
     def _check_unchanged(self, ids: NDArray[np.int64], sizes: NDArray[np.int64]) -> None:
-        """Overwriting an image leaves its folder's stamp, and so the cached index, as it was."""
-        unchanged = same_shape(sizes, self.annotations.pixel_sizes[ids])
+        """An image may be overwritten after its annotations were read. A pack's may have been scaled."""
+        indexed = self.annotations.pixel_sizes[ids]
+        unchanged = same_shape(sizes, indexed) if self.is_packed else (sizes == indexed).all(1) | ~indexed.all(1)
         if not unchanged.all():
             raise DataError(
-                f"{self.source.file_name(int(ids[unchanged.argmin()]))} has another shape than when it was indexed.\n"
-                "Save or touch the annotation file, so that it is read again."
+                f"{self.source.file_name(int(ids[unchanged.argmin()]))} has changed its size since it was indexed.\n"
+                "Start the run again."
             )

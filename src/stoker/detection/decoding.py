@@ -59,10 +59,11 @@ def decode(
     centres = offsets[..., :2] * CENTRE_SCALE * anchors[:, 2:] + anchors[:, :2]
     halves = (offsets[..., 2:] * SIZE_SCALE).clamp(max=10).exp() * anchors[:, 2:] / 2
     scores, best = logits.float().softmax(2).transpose(1, 2)[:, 1:].topk(min(max_detections, len(anchors)))
-    # The rest has shapes that depend on the values, and torchvision has no NMS for an NPU.
-    corners, scores, best = (part.cpu() for part in (torch.cat([centres - halves, centres + halves], 2), scores, best))
+    device = offsets.device if offsets.is_cuda else "cpu"  # torchvision has no NMS in float64 for other accelerators
+    corners = torch.cat([centres - halves, centres + halves], 2)
+    corners, scores, best, image_sizes = (part.to(device) for part in (corners, scores, best, image_sizes))
     found = []
-    for row, (image_id, size) in enumerate(zip(image_ids.tolist(), image_sizes.cpu(), strict=True)):
+    for row, (image_id, size) in enumerate(zip(image_ids.tolist(), image_sizes, strict=True)):
         classes, ranks = (scores[row] > min_score).nonzero(as_tuple=True)
         boxes, confidence = corners[row, best[row, classes, ranks]], scores[row, classes, ranks]
         finite = boxes.isfinite().all(1)  # a run that has diverged
@@ -74,4 +75,4 @@ def decode(
         found.append(
             Detections(torch.full_like(labels, image_id), torch.cat([near, far - near], 1), confidence[kept], labels)
         )
-    return Detections.joined(found)
+    return Detections(*(column.cpu() for column in Detections.joined(found)))

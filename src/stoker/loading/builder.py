@@ -9,10 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stoker.loading.workers import map_ahead
 from stoker.sources.base import Place, Source
 from stoker.transforms.pipeline import Pipeline
+from stoker.windows import Windows
 
 Batch = tuple[Tensor, ...]
+
+SAMPLES_PER_THREAD = 32
 
 
 class Task(NamedTuple):
@@ -22,6 +26,7 @@ class Task(NamedTuple):
     keys: NDArray[np.uint64]
     sizes: list[int]
     turn: int  # of the first batch; it goes up by one with each step and each epoch
+    threads: int = 1  # that share the reading of its images
     box_counts: Sequence[int] = ()  # of its samples, once they are built; columns may be on a device by then
 
     @property
@@ -62,9 +67,24 @@ class BatchBuilder:
         return batches
 
     def _pixels(self, task: Task, place: Place) -> np.ndarray:
+        """N x 3 x H x W after the byte stage."""
+        if self.pipeline.takes_whole_images:
+            images = (self.source.whole_image(sample).transpose(2, 0, 1) for sample in task.ids.tolist())
+            return self.pipeline.augment(images, task.keys)
         pixels = np.empty((len(task.ids), 3, *self.pipeline.read_size), np.uint8)
-        self.source.read(task.ids, place, pixels)
-        return self.pipeline.augment(pixels, task.keys)
+
+        def build(rows: slice) -> np.ndarray:
+            def place_part(windows: Windows, part: slice) -> None:
+                first, stop, _ = part.indices(len(pixels[rows]))
+                place(windows, slice(rows.start + first, rows.start + stop))
+
+            self.source.read(task.ids[rows], place_part, pixels[rows])
+            return self.pipeline.augment(pixels[rows], task.keys[rows])
+
+        if task.threads == 1:
+            return build(slice(0, None))
+        parts = [slice(first, first + SAMPLES_PER_THREAD) for first in range(0, len(pixels), SAMPLES_PER_THREAD)]
+        return np.concatenate(list(map_ahead(build, parts, task.threads)))
 
 
 def _split(column: Tensor, bounds: list[tuple[int, int]]) -> list[Tensor]:

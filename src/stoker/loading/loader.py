@@ -1,26 +1,51 @@
 """The iterable that users and Lightning get."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stoker import checks
-from stoker.loading.state import VERSION, check_resumable, check_version
+from stoker.loading.state import VERSION, check_resumable, check_state
 from stoker.loading.streams import Stream
 
 
-@dataclass
-class _Place:
+class Place(NamedTuple):
+    """A batch of a run: its epoch, and how many batches of that epoch come before it."""
+
     epoch: int
-    first_step: int = 0  # where passes begin; above 0 only in an epoch that was resumed
-    next_step: int = 0
+    step: int = 0
+
+
+class Feed(Protocol):
+    """What a loader asks of the DataModule that made it."""
+
+    @property
+    def stream(self) -> Stream:
+        """The batches for the ranks and the device of its last consumer."""
+
+    def meet_consumer(self) -> None:
+        """Fit `stream` to whoever is calling. A loader may be made before its Trainer or process group exists."""
+
+    def identity(self) -> dict[str, Any]:
+        """Describes the data, so that a place is not restored into other data."""
+
+    def trainer_place(self, loader: "Loader") -> Place | None:
+        """Where a pass that starts now must begin, if a Trainer is training on this loader."""
+
+
+@dataclass(eq=False)
+class _Pass:
+    """An iteration that has begun and not ended."""
+
+    start: Place
+    reached: Place
 
 
 class Loader:
@@ -28,25 +53,18 @@ class Loader:
 
     A completed pass moves on to the next epoch, an unfinished one does not, and `set_epoch` overrides both. It is no
     `DataLoader` and has no `sampler`, so Lightning neither shards it again nor rebuilds it.
-
-    Args:
-        identity: describes the data, so that a place is not restored into other data.
-        trainer_place: gives the epoch and step while a Trainer decides them, and otherwise None.
     """
 
-    def __init__(
-        self,
-        stream: Stream,
-        identity: Callable[[], dict[str, Any]],
-        *,
-        epoch: int = 0,
-        trainer_place: Callable[[], tuple[int, int] | None] | None = None,
-    ) -> None:
-        self.stream = stream
+    def __init__(self, feed: Feed, *, epoch: int = 0) -> None:
         self.seconds_waited = 0.0  # inside `next`, over all passes
-        self._identity = identity
-        self._trainer_place = trainer_place
-        self._place = _Place(epoch)
+        self._feed = feed
+        self._start = Place(epoch)  # of the next pass; its step is above 0 only in an epoch that was resumed
+        self._reached = Place(epoch)
+        self._open_passes: list[_Pass] = []
+
+    @property
+    def stream(self) -> Stream:
+        return self._feed.stream
 
     @property
     def name(self) -> str:
@@ -56,7 +74,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch of the pass under way, or of the next one."""
-        return self._place.epoch
+        return self._start.epoch
 
     @property
     def dataset(self) -> NDArray[np.int64]:
@@ -65,34 +83,57 @@ class Loader:
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
-        """Where Lightning looks for `set_epoch`, for a loader that was given to it without the DataModule."""
-        return SimpleNamespace(sampler=self)
+        """Where DeepSpeed looks for a rank's batch size, and Lightning for `set_epoch`."""
+        return SimpleNamespace(sampler=self, batch_size=self.stream.plain.batch_size)
 
     def __len__(self) -> int:
         """Steps in a whole epoch, also when resuming part of one."""
+        self._feed.meet_consumer()
         return len(self.stream)
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, so nothing happens before the first `next`: Lightning makes iterators that it never uses.
-        if self._trainer_place and (decided := self._trainer_place()):
-            self._place = _Place(*decided)
-        place, steps = self._place, len(self)
-        epoch, first_step = place.epoch, place.first_step
-        asked = time.perf_counter()
-        with closing(self.stream.batches(epoch, first_step)) as batches:
-            for done, batch in enumerate(batches, first_step + 1):
-                place.next_step = done
-                if done == steps:
-                    place.epoch, place.first_step, place.next_step = epoch + 1, 0, 0
-                self.seconds_waited += time.perf_counter() - asked
-                yield batch
-                asked = time.perf_counter()
+        steps = len(self)
+        start = self._feed.trainer_place(self) or self._start
+        current = _Pass(start, start)
+        self._open_passes.append(current)
+        try:
+            asked = time.perf_counter()
+            with closing(self.stream.batches(*start)) as batches:
+                for done, batch in enumerate(batches, start.step + 1):
+                    if done < steps:
+                        current.reached, self._start = Place(start.epoch, done), start
+                    else:
+                        current.reached = self._start = Place(start.epoch + 1)
+                    self._reached = current.reached
+                    self.seconds_waited += time.perf_counter() - asked
+                    yield batch
+                    asked = time.perf_counter()
+        finally:
+            self._close(current)
+
+    def _close(self, ended: _Pass) -> None:
+        """After a pass inside another, such as one for BatchNorm's statistics, the place to save is the outer one's.
+
+        An iterator that has given just one batch is taken for a look at the data, and not for a loop.
+        """
+        if ended not in self._open_passes:
+            return
+        earlier = self._open_passes[: self._open_passes.index(ended)]
+        self._open_passes.remove(ended)
+        for outer in earlier:
+            if outer.reached.epoch == ended.start.epoch and outer.reached.step > outer.start.step + 1:
+                self._reached = outer.reached
+                return
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Naming the epoch that was just restored keeps the place in it."""
         epoch = checks.integer("epoch", epoch, 0)
-        step = self._place.first_step if epoch == self._place.epoch else 0
-        self._place = _Place(epoch, step, step)
+        self._go_to(self._start if epoch == self._start.epoch else Place(epoch))
+
+    def _go_to(self, place: Place) -> None:
+        self._start = self._reached = place
+        self._open_passes.clear()
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, in plain values. It is the same on every rank."""
@@ -101,19 +142,20 @@ class Loader:
             "version": VERSION,
             "seed": self.stream.order.seed,
             "global_batch_size": self.stream.global_batch_size,
-            "epoch": self._place.epoch,
-            "step": self._place.next_step,
+            "epoch": self._reached.epoch,
+            "step": self._reached.step,
         }
 
     @cached_property
     def _data_identity(self) -> dict[str, Any]:
         """Its checksums take too long for a loop that saves its place at every step."""
-        return self._identity()
+        return self._feed.identity()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved place."""
-        if self._trainer_place and self._trainer_place():
+        self._feed.meet_consumer()
+        if self._feed.trainer_place(self):
             return  # the Trainer's own progress decides, and the DataModule has checked the data
-        check_version(state)
+        check_state(state)
         check_resumable(state, self.state_dict(), mid_epoch=state["step"] > 0)
-        self._place = _Place(state["epoch"], state["step"], state["step"])
+        self._go_to(Place(state["epoch"], state["step"]))

@@ -1,7 +1,9 @@
 """What a checkpoint records about the data, and whether a run may go on from it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from stoker.errors import ResumeError
 
@@ -18,16 +20,47 @@ _FIXED = {
 }
 
 
-def check_version(saved: Mapping[str, Any]) -> None:
-    if saved.get("version") != VERSION:
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _State(msgspec.Struct):
+    """The types of a state's entries. Those with a default are not in every state."""
+
+    classes: list[str]
+    dataset: str
+    split: str
+    shuffle: bool
+    weights: str | None
+    seed: Count
+    global_batch_size: Count
+    mid_epoch: bool = False
+    epoch: Count = 0
+    step: Count = 0
+    held_out: str = ""
+    preprocessing: str = ""
+
+
+def is_state(value: object) -> bool:
+    """Whether this entry of a checkpoint is meant as the state of a DataModule or a loader."""
+    return isinstance(value, Mapping) and {"version", "classes", "split"} <= value.keys()
+
+
+def check_state(saved: Any) -> None:
+    """Refuse a state of another version, or one whose entries have other types than Stoker writes."""
+    version = saved.get("version") if isinstance(saved, Mapping) else None
+    if not isinstance(version, int) or version != VERSION:
         raise ResumeError(
-            f"The checkpoint's data state has version {saved.get('version')}, and this Stoker reads version {VERSION}."
+            f"The checkpoint's data state has version {version!r:.40}, and this Stoker reads version {VERSION}."
             "\nUpgrade Stoker, or load the weights alone."
         )
+    try:
+        msgspec.convert(saved, _State)
+    except msgspec.ValidationError as error:
+        raise ResumeError(f"The checkpoint's data state is not valid: {error}.\nLoad the weights alone.") from None
 
 
 def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], *, mid_epoch: bool) -> None:
-    check_version(saved)
+    """Refuse to go on from `saved` with anything that would change which samples come next."""
     for key, (name, remedy) in _FIXED.items():
         if saved[key] != current[key]:
             raise ResumeError(
@@ -44,7 +77,6 @@ def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], *, mid
 
 def check_labels_keep_their_meaning(saved: Mapping[str, Any], classes: list[str]) -> None:
     """Evaluating on other data is fine, unless a class that the checkpoint knows has another label there."""
-    check_version(saved)
     labels = {name: label for label, name in enumerate(saved["classes"])}
     if saved["classes"] != classes and any(labels.get(name, label) != label for label, name in enumerate(classes)):
         raise ResumeError(

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from stoker.loading.builder import Batch, BatchBuilder, Task
-from stoker.loading.order import Order, root_key
+from stoker.loading.order import Order
 from stoker.loading.sharding import Shard, batch_bounds
 from stoker.loading.transfer import Transfer
-from stoker.loading.workers import map_ahead, map_in_processes
+from stoker.loading.workers import SPARE_TASKS, WorkerProcesses, map_ahead
 
 # Enough to hide each call's cost. From 500 samples NumPy would give up the GIL for every small step of the draws.
 TASK_SAMPLES = 384
@@ -44,7 +44,7 @@ class Delivery:
 
 
 class BatchStream:
-    """One rank's share of an order."""
+    """One rank's share of an order. `memory` is the bytes that the batches built ahead may take."""
 
     def __init__(
         self,
@@ -55,18 +55,37 @@ class BatchStream:
         drop_last: bool,
         shard: Shard,
         workers: int,
+        memory: int,
         delivery: Delivery,
     ) -> None:
         self.builder = builder
         self.order = order
+        self.batch_size = batch_size
         self.global_batch_size = batch_size * shard.world_size
         self.workers = workers
         self.delivery = delivery
-        self._rank = shard.rank
         self._starts, self._sizes = batch_bounds(order.length, batch_size, shard, drop_last=drop_last, name=order.name)
         pixels = max(math.prod(builder.pipeline.read_size), math.prod(builder.pipeline.size))
         samples = PER_SAMPLE_TASK if builder.pipeline.holds_gil else TASK_SAMPLES
         self._steps_per_task = max(1, min(samples, TASK_PIXELS // pixels) // batch_size)
+        task_bytes = self._steps_per_task * batch_size * 3 * pixels * self._bytes_per_value()
+        self._tasks_ahead = max(1, min(workers + SPARE_TASKS, memory // task_bytes))
+        self._processes = (
+            WorkerProcesses(builder.__getitem__, workers) if workers and builder.pipeline.holds_gil else None
+        )
+
+    def _bytes_per_value(self) -> int:
+        """What a task holds at once for each value of its images: bytes, floats, and the copies made of them."""
+        pipeline, is_pinned = (
+            self.builder.pipeline,
+            bool(self.delivery.transfer and self.delivery.transfer.device.type != "cpu"),
+        )
+        if self.delivery.finishes_on_device or pipeline.dtype == torch.uint8:
+            return 8 if pipeline.normalises_itself else 2
+        is_converted = (
+            pipeline.dtype != torch.float32 or pipeline.output.layout != "nchw" or pipeline.output.pad_channel
+        )
+        return 1 + 4 + pipeline.dtype.itemsize * (is_converted + is_pinned)
 
     @property
     def plain(self) -> "BatchStream":
@@ -77,11 +96,10 @@ class BatchStream:
 
     def batches(self, epoch: int, first_step: int) -> Generator[Batch, None, None]:
         delivery, tasks = self.delivery, self._tasks(epoch, first_step)
-        if self.workers and self.builder.pipeline.holds_gil:
-            seed = root_key("workers", self.order.name, self.order.seed, self.order.training * epoch, self._rank)
-            prepared = map_ahead(self._prepare, map_in_processes(self.builder, tasks, self.workers, int(seed)), 1)
+        if self._processes:
+            prepared = map_ahead(self._prepare, self._processes.map_ahead(tasks, self._tasks_ahead), 1, ahead=1)
         else:
-            prepared = map_ahead(lambda task: self._prepare(self.builder[task]), tasks, self.workers)
+            prepared = map_ahead(lambda task: self._prepare(self.builder[task]), tasks, self.workers, self._tasks_ahead)
         with closing(prepared):
             for task, batches in (
                 delivery.transfer.ahead(prepared) if delivery.transfer and delivery.moves else prepared
@@ -97,10 +115,12 @@ class BatchStream:
 
     def _tasks(self, epoch: int, first_step: int) -> Iterator[Task]:
         ids, keys = self.order.samples(epoch)
+        # Where memory allows fewer tasks than there are workers, the workers share each task.
+        threads = 1 if self._processes else max(1, round(self.workers / self._tasks_ahead))
         for step in range(first_step, len(self), self._steps_per_task):
             starts, sizes = (column[step : step + self._steps_per_task] for column in (self._starts, self._sizes))
             places = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
-            yield Task(ids[places], keys[places], sizes.tolist(), epoch + step)
+            yield Task(ids[places], keys[places], sizes.tolist(), epoch + step, threads)
 
 
 class PairedStream:

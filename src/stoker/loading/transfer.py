@@ -1,6 +1,7 @@
 """Move batches to an accelerator."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -9,6 +10,12 @@ from stoker.errors import ConfigError
 from stoker.loading.builder import Batch
 
 Note = TypeVar("Note")
+
+
+@cache
+def _copying_stream(device: torch.device) -> Any:
+    """One for each device. The allocator caches blocks by stream, so a new one for each pass would strand them."""
+    return torch.get_device_module(device).Stream(device)
 
 
 class Transfer:
@@ -37,7 +44,7 @@ class Transfer:
         if self._runtime is None:
             yield from ((note, self._copy(batches, non_blocking=False)) for note, batches in groups)
             return
-        stream, arriving = self._runtime.Stream(self.device), None
+        stream, arriving = _copying_stream(self.device), None
         for note, batches in groups:
             with self._runtime.stream(stream):
                 following = note, self._copy(batches, non_blocking=True), stream.record_event()

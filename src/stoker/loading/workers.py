@@ -1,18 +1,21 @@
-"""Build batches ahead of the caller, in threads or in torch's worker processes."""
+"""Build batches ahead of the caller, in threads or in worker processes."""
 
+import multiprocessing
 import os
+import signal
+import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from itertools import islice
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import joblib
 import torch
 from threadpoolctl import ThreadpoolController
-from torch.utils.data import DataLoader
 
 from stoker.errors import StokerError
 
@@ -20,6 +23,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 MAX_DEFAULT_WORKERS = 16
+SPARE_TASKS = 2  # beyond one for each worker, so that none idles while the caller takes a result
 
 
 def default_workers(ranks_on_node: int) -> int:
@@ -30,46 +34,95 @@ def default_workers(ranks_on_node: int) -> int:
     return max(1, min(cores if bound else cores // ranks_on_node, MAX_DEFAULT_WORKERS))
 
 
-def map_ahead(build: Callable[[Task], Result], tasks: Iterable[Task], workers: int) -> Generator[Result, None, None]:
-    """`map`, run ahead by `workers` threads, or by the caller if that is 0. Closing it cancels the rest."""
+def map_ahead(
+    build: Callable[[Task], Result], tasks: Iterable[Task], workers: int, ahead: int | None = None
+) -> Generator[Result, None, None]:
+    """`map`, run ahead by `workers` threads, or by the caller if that is 0. Closing it cancels the rest.
+
+    Args:
+        ahead: the most tasks that are under way or waiting to be taken. By default enough to keep all workers busy.
+    """
     if not workers:
         yield from map(build, tasks)
         return
-    tasks = iter(tasks)
     pool = ThreadPoolExecutor(workers, "stoker", initializer=_use_one_core, initargs=(_openmp(),))
     try:
-        pending = deque(pool.submit(build, task) for task in islice(tasks, workers + 2))
-        while pending:
-            result = pending.popleft().result()
-            pending.extend(pool.submit(build, task) for task in islice(tasks, 1))
-            if not pending:
-                pool.shutdown()  # a caller that knows the length never asks beyond the last result
-            yield result
+        # A caller that knows the length never asks beyond the last result, so the threads end before that.
+        yield from _in_order(
+            lambda task: pool.submit(build, task), tasks, ahead or workers + SPARE_TASKS, pool.shutdown
+        )
     finally:
         # No waiting: the garbage collector may close this generator from one of the pool's own threads.
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def map_in_processes(dataset: Any, tasks: Iterable[Any], workers: int, seed: int) -> Iterator[Any]:
-    """`dataset[task]` for each task, from torch's DataLoader. `seed` is for the global generators in its workers.
-
-    Results stay arrays, which travel through a pipe: tensors would need shared memory, which containers are short of.
-    """
-    generator = torch.Generator().manual_seed(seed)  # or the DataLoader would draw from the caller's
-    tasks = list(tasks)
-    results = iter(
-        DataLoader(dataset, None, sampler=tasks, num_workers=workers, collate_fn=_unchanged, generator=generator)
-    )
+def _in_order(
+    submit: Callable[[Task], Future[Result]], tasks: Iterable[Task], ahead: int, when_built: Callable[[], object] = bool
+) -> Generator[Result, None, None]:
+    tasks = iter(tasks)
+    pending = deque(map(submit, islice(tasks, ahead)))
     try:
-        yield from islice(results, len(tasks))
-        # Asking for more makes it wait for its workers to exit, which takes as long as a short pass.
-        Thread(target=next, args=(results, None)).start()
-    except StokerError as error:  # torch has put the worker's traceback into the message
-        raise type(error)(str(error).rpartition(f"{type(error).__name__}: ")[2].strip()) from None
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(map(submit, islice(tasks, 1)))
+            if not pending:
+                when_built()
+            yield result
+    finally:
+        for future in pending:
+            future.cancel()
 
 
-def _unchanged(result: Result) -> Result:
-    return result
+class WorkerProcesses(Generic[Task, Result]):
+    """Processes that run `build`. They start with the first pass, and last as long as this object.
+
+    Results travel through a pipe. Shared memory would be faster, but containers are short of it.
+    """
+
+    def __init__(self, build: Callable[[Task], Result], workers: int) -> None:
+        self._build, self._workers = build, workers
+        self._pool: ProcessPoolExecutor | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return WorkerProcesses, (self._build, self._workers)
+
+    def map_ahead(self, tasks: Iterable[Task], ahead: int) -> Generator[Result, None, None]:
+        """The results in order, with at most `ahead` tasks under way. Closing it cancels the rest."""
+        if self._pool is None:
+            self._pool = ProcessPoolExecutor(self._workers, initializer=_start_process, initargs=(self._build,))
+            weakref.finalize(self, self._pool.shutdown, wait=False, cancel_futures=True)
+        pool = self._pool
+        try:
+            yield from _in_order(lambda task: pool.submit(_build_in_process, task), tasks, ahead)
+        except BrokenProcessPool as error:
+            self._pool = None
+            raise StokerError(
+                "A worker process has died, perhaps for lack of memory.\n"
+                "Lower num_workers, or set it to 0 to see an error of the transform itself."
+            ) from error
+
+
+_process_build: Callable[[Any], Any]
+
+
+def _start_process(build: Callable[[Any], Any]) -> None:
+    global _process_build
+    _process_build = build
+    torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _build_in_process(task: Any) -> Any:
+    return _process_build(task)
 
 
 @cache

@@ -2,21 +2,19 @@
 
 from typing import Any
 
-import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torchmetrics import MeanMetric
 
 from stoker import checks
 from stoker.errors import ConfigError
-from stoker.models.hooks import check_checkpoint_fits, model_input, validated_split
+from stoker.models.base import StokerModule, model_input, tolerating_one_sample, validated_split
+from stoker.models.means import ExactMean
 from stoker.models.optimization import Optimization
 
 SCORES = ("loss", "acc", "acc5")
 
 
-class Classifier(LightningModule):
+class Classifier(StokerModule):
     """Logs `loss`, `acc` and `acc5` (top-1 and top-5, as fractions) under `val/` and `test/`.
 
     Training labels may be classes or class probabilities. Padded samples of device-shaped batches are left out.
@@ -31,11 +29,8 @@ class Classifier(LightningModule):
         super().__init__()
         self.network = network
         self.label_smoothing = checks.number("label_smoothing", label_smoothing, 0, 1)
-        self.optimization = Optimization(**optimization)
-        # Sums over samples, so the scores are the same however the samples are cut into batches and ranks.
-        self.scores = nn.ModuleDict(
-            {f"{split}/{score}": MeanMetric(nan_strategy="disable") for split in ("val", "test") for score in SCORES}
-        )
+        self.optimization = Optimization.for_model(self, optimization)
+        self.scores = nn.ModuleDict({f"{split}/{score}": ExactMean() for split in ("val", "test") for score in SCORES})
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.to(self.dtype))
@@ -59,9 +54,6 @@ class Classifier(LightningModule):
     def configure_optimizers(self) -> Any:
         return self.optimization.for_trainer(self.parameters(), self.trainer)
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        check_checkpoint_fits(self, checkpoint)
-
     def _columns(self, batch: Any) -> list[Tensor]:
         """The real samples of any kind of batch: images (N x 3 x H x W), labels, and perhaps ids."""
         if isinstance(batch, dict):
@@ -73,8 +65,13 @@ class Classifier(LightningModule):
 
     def _logged_loss(self, batch: Any, name: str) -> Tensor:
         images, labels, *_ = self._columns(batch)
-        loss = cross_entropy(self(images), labels, label_smoothing=self.label_smoothing)
-        self.log(f"{name}/loss", loss, prog_bar=True, batch_size=len(images))
+        with tolerating_one_sample(self, images):
+            logits = self(images).float()
+        if logits.shape[1] < 2:
+            raise ConfigError("A classifier of one class would score 100% on anything. Check the data's classes.")
+        targets = labels.float() if labels.is_floating_point() else labels
+        loss = cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
+        self.log_loss(f"{name}/loss", loss, len(images))
         return loss
 
     def _score(self, batch: Any, split: str) -> None:
@@ -85,5 +82,5 @@ class Classifier(LightningModule):
         for score, value in zip(SCORES, values, strict=True):
             name = f"{split}/{score}"
             metric: Any = self.scores[name]
-            metric.update(value.to(torch.float32))
+            metric.update(value)
             self.log(name, metric, prog_bar=score == "acc", batch_size=len(images), add_dataloader_idx=False)

@@ -3,14 +3,13 @@
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, silu
-from torchmetrics import MeanMetric
 
 from stoker import checks
 from stoker.errors import ConfigError
-from stoker.models.hooks import check_checkpoint_fits, validated_split
+from stoker.models.base import StokerModule, validated_split
+from stoker.models.means import ExactMean
 from stoker.models.optimization import Optimization
 
 # The noise levels and their spacing, and the data's deviation, from Karras et al. (2022).
@@ -52,7 +51,7 @@ class _Denoiser(nn.Module):
         return SIGMA_DATA**2 / (above**2 + SIGMA_DATA**2) * noisy + SIGMA_DATA * above / spread * self.leave(features)
 
 
-class ConsistencyModel(LightningModule):
+class ConsistencyModel(StokerModule):
     """Learns to give the same image from neighbouring noise levels. Logs `loss` under `train/`, `val/` and `test/`.
 
     A batch's steps are optimiser steps, one after the other. Evaluation needs `with_ids`, to fix each sample's noise.
@@ -69,8 +68,8 @@ class ConsistencyModel(LightningModule):
         self.automatic_optimization = False
         self.network = _Denoiser(checks.integer("width", width, 1, 1024))
         self.levels = checks.integer("levels", levels, 2)
-        self.optimization = Optimization(**optimization)
-        self.scores = nn.ModuleDict({f"{split}/loss": MeanMetric(nan_strategy="disable") for split in ("val", "test")})
+        self.optimization = Optimization.for_model(self, optimization)
+        self.scores = nn.ModuleDict({f"{split}/loss": ExactMean() for split in ("val", "test")})
 
     def forward(self, noise: Tensor) -> Tensor:
         """Images from standard normal noise (N x 3 x H x W), in one step."""
@@ -87,7 +86,7 @@ class ConsistencyModel(LightningModule):
             self.manual_backward(loss)
             optimizer.step()
         self.lr_schedulers().step()  # type: ignore[union-attr, call-arg]
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(clean))
+        self.log_loss("train/loss", loss, len(clean))
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         self._score(batch, f"{validated_split(self.trainer, dataloader_idx)}/loss")
@@ -101,9 +100,6 @@ class ConsistencyModel(LightningModule):
     def configure_optimizers(self) -> Any:
         optimizer, schedule = self.optimization.build(self.parameters(), self.trainer)
         return [optimizer], [schedule]
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        check_checkpoint_fits(self, checkpoint)
 
     def _losses(self, clean: Tensor, noise: Tensor, shares: Tensor) -> Tensor:
         """For each image. `shares`, in [0, 1), choose the noise levels."""

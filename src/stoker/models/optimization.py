@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from lightning.pytorch import Trainer
@@ -58,6 +58,13 @@ class Optimization:
         self.nesterov = checks.flag("nesterov", nesterov) and self.momentum > 0
         self.decay_epochs = [checks.integer("decay_epochs", epoch, 0) for epoch in decay_epochs]
         self.lr_batch_size = checks.optional_integer("lr_batch_size", lr_batch_size, 1)
+
+    @classmethod
+    def for_model(cls, model: object, arguments: dict[str, Any]) -> Self:
+        """From the arguments that a model's constructors have left over."""
+        unknown = {name: value for name, value in arguments.items() if name not in checks.arguments_of(cls)}
+        checks.no_others(unknown, type(model).__name__, type(model), cls)
+        return cls(**arguments)
 
     def build(self, parameters: Iterable[torch.Tensor], trainer: Trainer) -> tuple[torch.optim.Optimizer, LambdaLR]:
         """The optimiser, and its schedule, which must be moved at every step."""

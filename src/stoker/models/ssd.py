@@ -1,20 +1,20 @@
 """Training and scoring of SSD."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from stoker import checks
 from stoker.detection import Anchors, Detections, decode, to_offsets
 from stoker.errors import ConfigError
-from stoker.models.hooks import check_checkpoint_fits, from_all_ranks, model_input, validated_split
+from stoker.models.base import StokerModule, from_all_ranks, model_input, validated_split
 from stoker.models.optimization import Optimization
 from stoker.models.ssd_network import SSDNetwork
+from stoker.models.timm_models import check_is_built_in
 
 NEGATIVES_PER_POSITIVE = 3
 
@@ -30,7 +30,7 @@ def ssd_loss(offsets: Tensor, logits: Tensor, target_offsets: Tensor, labels: Te
     return ((box_losses * positive + class_losses * counted).sum(1) / positives.clamp(min=1)).mean()
 
 
-class SSD(LightningModule):
+class SSD(StokerModule):
     """Logs COCO's scores, as fractions, and each class's AP under `val/` and `test/`. It needs a `CocoDataModule`.
 
     Args:
@@ -70,7 +70,7 @@ class SSD(LightningModule):
             "nms_iou": checks.number("nms_iou", nms_iou, 0, 1),
             "max_detections": checks.integer("max_detections", max_detections, 1),
         }
-        self.optimization = Optimization(lr=lr, **optimization)
+        self.optimization = Optimization.for_model(self, optimization | {"lr": lr})
         self._anchor_boxes = torch.from_numpy(self.anchors.boxes)  # no buffer, which true half precision would round
         self._seen: dict[str, list[tuple[Tensor, Detections]]] = defaultdict(list)
 
@@ -90,7 +90,7 @@ class SSD(LightningModule):
         targets = to_offsets(batch.anchor_boxes.float().clamp(min=1e-6), self._anchors_on_device())
         offsets, logits = self(model_input(self, batch.images))
         loss = ssd_loss(offsets, logits, targets, batch.anchor_labels)
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.images))
+        self.log_loss("train/loss", loss, len(batch.images))
         return loss
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
@@ -117,8 +117,11 @@ class SSD(LightningModule):
     def configure_optimizers(self) -> Any:
         return self.optimization.for_trainer(self.parameters(), self.trainer)
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        check_checkpoint_fits(self, checkpoint)
+    @classmethod
+    def saved_arguments(cls, checkpoint: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        arguments = super().saved_arguments(checkpoint, given)
+        check_is_built_in("backbone", arguments)
+        return arguments
 
     def _anchors_on_device(self) -> Tensor:
         with torch.inference_mode(False):  # the sanity check comes first, and training must be able to use the copy

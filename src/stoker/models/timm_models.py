@@ -1,14 +1,14 @@
 """Any classifier from timm."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
 
 from stoker import checks
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, ResumeError
 from stoker.models.classifier import Classifier
 
 
@@ -54,11 +54,35 @@ class TimmClassifier(Classifier):
                 head.requires_grad_(True)
         self.train()
 
+    @classmethod
+    def saved_arguments(cls, checkpoint: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        saved = super().saved_arguments(checkpoint, given)
+        check_is_built_in("name", saved)
+        extra = saved.get("arguments") or {}
+        if not isinstance(extra, dict) or not all(map(_only_shapes_the_model, extra, extra.values())):
+            raise ResumeError("The checkpoint's arguments for timm may name files or URLs.\nPass arguments= again.")
+        return saved
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.freeze_backbone:
             self.network.eval()
         return self
+
+
+def check_is_built_in(key: str, saved: dict[str, Any]) -> None:
+    """Refuse a checkpoint's model name that would be looked up on a hub."""
+    name = str(saved.get(key, "")).removeprefix("timm/")
+    if not name.startswith("local-dir:") and ("/" in name or ":" in name):
+        raise ResumeError(f"The checkpoint's model {name!r:.100} would be fetched from a hub.\nPass {key}= again.")
+
+
+def _only_shapes_the_model(argument: str, value: Any) -> bool:
+    """timm also takes arguments that load weights, and backbones by name, which a checkpoint must not choose."""
+    if any(word in argument for word in ("pretrained", "path", "dir", "url", "backbone")):
+        return False
+    values = value if isinstance(value, list) else [value]
+    return all(isinstance(each, int | float | None) or str(each).isidentifier() for each in values)
 
 
 def pretrained_config(name: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Access to `torch.npu`, which exists once `torch_npu` has been imported."""
 
+import re
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -16,9 +17,17 @@ def device_count() -> int:
     return torch.get_device_module("npu").device_count()
 
 
+def _check_cann() -> None:
+    """Before 9, CANN's own Python code fails under NumPy 2, with an ACL error code that does not say so."""
+    version = str(import_module("torch_npu.npu.utils").get_cann_version())
+    if (major := re.match(r"\d+", version)) and int(major[0]) < 9:
+        raise ConfigError(f"CANN {version} does not work with NumPy 2, which Stoker needs.\nInstall CANN 9 or later.")
+
+
 def npu() -> Any:
     """`torch.npu`, with at least one device."""
     if device_count():
+        _check_cann()
         return torch.get_device_module("npu")
     if find_spec("torch_npu") is None:
         raise ConfigError(

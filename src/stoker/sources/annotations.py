@@ -1,7 +1,7 @@
 """One split of a detection dataset as arrays: parsed once, repaired, and cached."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from stoker.errors import DataError
-from stoker.sources.caching import cache_path, cached_arrays
+from stoker.sources.box_formats import check_is_xywh, has_pixel_units, to_xywh
+from stoker.sources.caching import cache_path, cached_for
 from stoker.sources.class_maps import normalised
 from stoker.sources.coco_images import find_files, find_frames
 from stoker.sources.coco_json import Records, read_records
-from stoker.sources.listing import Listing, stamp
+from stoker.sources.listing import Listing
 from stoker.sources.scanning import list_images
+from stoker.sources.stamps import digest, stamps
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 ROUNDING = 0.011  # pixels; COCO's coordinates have two decimals
 
 
@@ -67,17 +69,15 @@ class Annotations:
         return cls(**{field.name: values[field.name] for field in fields(cls)})
 
 
-def load_annotations(path: Path, images: Path, box_frame: str) -> tuple[Listing, Annotations]:
-    """The images that the file names, and what it says of them."""
-    for given in (path, images):
-        if not given.exists():
-            raise DataError(f"There is no {given}.\nCheck the path.")
+def load_annotations(path: Path, images: Path, box_frame: str, box_format: str | None) -> tuple[Listing, Annotations]:
+    """The images that the file names, and what it says of them. They are cached until it or any image changes."""
+    if not path.is_file():
+        raise DataError(f"There is no file {path}.\nCheck the path.")
     listing = list_images(images)
-    stamps = np.append(listing.stamps, [*stamp(path.stat()), path.stat().st_size])
-    arrays = cached_arrays(
-        cache_path("annotations", path.resolve(), images.resolve(), box_frame, CACHE_VERSION),
-        lambda saved: np.array_equal(saved["stamps"], stamps),
-        lambda: _index(read_records(path), listing, box_frame) | {"stamps": stamps},
+    arrays = cached_for(
+        cache_path("annotations", path.resolve(), images.resolve(), box_frame, box_format, CACHE_VERSION),
+        digest(np.concatenate([stamps([path]), listing.stamps, listing.file_stamps()])),
+        lambda: _index(read_records(path), listing, box_frame, box_format),
     )
     return listing.take(arrays["files"]), Annotations.from_arrays(arrays)
 
@@ -109,10 +109,23 @@ def _measured(listing: Listing, files: NDArray[np.int64]) -> tuple[NDArray[np.in
     return headers.reshape(-1, 3)[:, :2], headers.reshape(-1, 3)[:, 2] >= 5
 
 
-def _index(records: Records, listing: Listing, box_frame: str) -> dict[str, np.ndarray]:
+def _in_xywh(records: Records, box_format: str, file_sizes: NDArray[np.int64]) -> Records:
+    """The records with COCO's own kind of boxes. `file_sizes` (N x 2) stand in for sizes that are not stated."""
+    sizes = np.where(records.sizes >= 1, records.sizes, file_sizes)
+    boxes = to_xywh(records.boxes, box_format, sizes[records.image_rows, ::-1])
+    areas = records.areas if has_pixel_units(box_format) else np.full_like(records.areas, np.nan)
+    return replace(records, boxes=boxes, areas=areas)
+
+
+def _index(records: Records, listing: Listing, box_frame: str, box_format: str | None) -> dict[str, np.ndarray]:
     files = find_files(records, listing)
     stored, turned = _measured(listing, files)
+    if box_format:
+        is_turned = turned[:, None] & (box_frame != "stored")
+        records = _in_xywh(records, box_format, np.where(is_turned, stored[:, ::-1], stored))
     sizes, upright = find_frames(records, stored, turned, box_frame)
+    if box_format is None:
+        check_is_xywh(records.path, records.boxes, records.areas, sizes[records.image_rows, ::-1])
     pixel_sizes = np.where(turned[:, None] & upright, stored[:, ::-1], stored)
     boxes, clipped = _inside(records.boxes, sizes[records.image_rows, ::-1])
     filled, found = (boxes[:, 2:] > 0).all(1), files >= 0

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from stoker.errors import DataError
+from stoker.sources.stamps import digest, stamps
 from stoker.storage import CACHE_REMEDY, cache_folder, create_once
 
 log = logging.getLogger(__name__)
@@ -19,9 +20,8 @@ MAX_MEMBER_BYTES = 8 * 2**30
 
 def unpacked(archive: Path, names: Collection[str]) -> Path:
     """A flat folder with those of the archive's files that have one of `names`. A changed archive gets a new folder."""
-    status = archive.stat()
-    stamp = hashlib.sha256(repr((archive.resolve(), status.st_size, status.st_mtime_ns, sorted(names))).encode())
-    folder = cache_folder() / "archives" / f"{archive.name}-{stamp.hexdigest()[:16]}"
+    key = archive.resolve(), digest(stamps([archive])), sorted(names)
+    folder = cache_folder() / "archives" / f"{archive.name}-{hashlib.sha256(ascii(key).encode()).hexdigest()[:16]}"
     return create_once(folder, lambda draft: _unpack(archive, names, draft), CACHE_REMEDY)
 
 

@@ -28,6 +28,14 @@ class Source(ABC):
     def whole_image(self, sample_id: int) -> NDArray[np.uint8]:
         """An H x W x 3 view."""
 
+    def inspect(self, sample_id: int) -> tuple[NDArray[np.uint8], str | None]:
+        """The whole image, and the decoder's complaint if it had to make up some of the pixels."""
+        return self.whole_image(sample_id), None
+
+    def version(self, ids: NDArray[np.int64]) -> bytes:
+        """Changes when any of these images does."""
+        return b""
+
     @abstractmethod
     def file_name(self, sample_id: int) -> str:
         """What a user would call the sample."""

@@ -1,13 +1,14 @@
 """Indexes that are kept in the cache folder until what they describe changes."""
 
 import hashlib
-import zipfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from stoker.storage import CACHE_REMEDY, cache_folder, locked, replacing
+from stoker.errors import DataError
+from stoker.storage import cache_folder, locked, remove_drafts, replacing, warn_cache_is_unwritable
 
 Arrays = dict[str, np.ndarray]
 
@@ -17,20 +18,44 @@ def cache_path(kind: str, *key: object) -> Path:
 
 
 def cached_arrays(path: Path, is_fresh: Callable[[Arrays], bool], make: Callable[[], Arrays]) -> Arrays:
-    """Of several processes that find them stale, one makes them and the others wait."""
+    """The arrays saved at `path`, or new ones from `make` if those are missing, stale or damaged.
 
-    def load() -> Arrays | None:
+    Of several processes, one makes them and the others wait. If they cannot be saved, each makes its own.
+    """
+    if (arrays := _load(path, is_fresh)) is not None:
+        return arrays
+    with ExitStack() as held:
         try:
-            with np.load(path) as file:
-                saved = dict(file)
-            return saved if is_fresh(saved) else None
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # not made yet, a folder is gone, or it is damaged
-            return None
+            held.enter_context(locked(path, remedy=""))
+        except DataError as error:
+            warn_cache_is_unwritable(error.__cause__)
+            return make()
+        if (arrays := _load(path, is_fresh)) is None:
+            arrays = make()
+            _save(path, arrays)
+        return arrays
 
-    if (arrays := load()) is None:
-        with locked(path, CACHE_REMEDY):
-            if (arrays := load()) is None:
-                arrays = make()
-                with replacing(path) as draft:
-                    np.savez(draft, allow_pickle=False, **arrays)
-    return arrays
+
+def cached_for(path: Path, version: int, make: Callable[[], Arrays]) -> Arrays:
+    """`cached_arrays` for what stays right as long as `version`, a 64-bit digest of its inputs, is the same."""
+    return cached_arrays(
+        path, lambda saved: saved["version"] == version, lambda: make() | {"version": np.array(version, np.uint64)}
+    )
+
+
+def _load(path: Path, is_fresh: Callable[[Arrays], bool]) -> Arrays | None:
+    try:
+        with np.load(path) as file:
+            saved = dict(file)
+        return saved if is_fresh(saved) else None
+    except Exception:  # zipfile and NumPy raise many kinds for a damaged file
+        return None
+
+
+def _save(path: Path, arrays: Arrays) -> None:
+    try:
+        remove_drafts(path)
+        with replacing(path) as draft:
+            np.savez(draft, allow_pickle=False, **arrays)
+    except OSError as error:
+        warn_cache_is_unwritable(error)

@@ -1,16 +1,21 @@
 """An image dataset on disk: its splits' files and each file's class."""
 
 import logging
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.errors import DataError
+from stoker.errors import ConfigError, DataError
+from stoker.sources import look_alikes
 from stoker.sources.class_maps import normalised
+from stoker.sources.folder_names import FolderName
+from stoker.sources.folders import Folder, broken_link_error, files_under, may_be_folder
 from stoker.sources.label_files import read_label_file
-from stoker.sources.layouts import LABEL_FILES, class_folders, find_layout
+from stoker.sources.layouts import LABEL_FILES, Layout, find_layout
 from stoker.sources.listing import Listing
 from stoker.sources.scanning import list_images
 
@@ -22,39 +27,62 @@ class ClassFolders:
 
     Args:
         val_labels, unlabelled: take the place of what is found under `root`.
+        format: the user's word on what the folders in `root` are. With it, they are not doubted.
     """
 
-    def __init__(self, root: Path, val_labels: Path | None, unlabelled: Path | None) -> None:
-        layout = find_layout(root) if root.exists() or unlabelled is None else None
-        self.paths = dict(layout.splits) if layout else {}
-        self.val_labels = val_labels or (layout.val_labels if layout else None)
+    def __init__(self, root: Path, val_labels: Path | None, unlabelled: Path | None, format: str | None) -> None:
+        self.layout = find_layout(root, format) if root.exists() or unlabelled is None else Layout({})
+        self.paths = dict(self.layout.splits)
+        self.val_labels = val_labels or self.layout.val_labels
+        self._named_val_labels, self._doubts_folders = val_labels, format is None
         self._listings: dict[Path, Listing] = {}
-        self._tops: dict[Path, list[str]] = {}
-        if self.paths.get("train") == root and not self._top_folders("train"):
-            self.paths = {"val" if val_labels else "unlabelled": root}
-        if "test" in self.paths and not self._test_is_labelled():
+        self._folders: dict[Path, Folder] = {}
+        if "train" in self.paths and not self.layout.has_split_folders and self._is_flat("train"):
+            self._take_as_flat_images()
+        if "test" in self.paths and not self._test_is_labelled(unlabelled):
             self.paths["unlabelled"] = self.paths.pop("test")
+        if val_labels and self.paths and "val" not in self.paths:
+            raise ConfigError(f"val_labels is set, but {root} has no val folder for it to label.\nLeave it unset.")
         if unlabelled is not None:
             self.paths["unlabelled"] = unlabelled
+
+    @property
+    def format_name(self) -> str:
+        """The layout, in words."""
+        if self.layout.has_split_folders:
+            return "a folder for each split"
+        return "a folder for each class" if "train" in self.paths else "images alone"
 
     @cached_property
     def train_classes(self) -> list[str]:
         """Sorted by code point, as torchvision sorts them. An empty folder keeps its label."""
-        if "train" in self.paths and not self._top_folders("train"):
-            raise DataError(
-                f"{self.paths['train']} has no class folders.\nPut each class's images into a folder of its own."
-            )
-        return self._top_folders("train") if "train" in self.paths else []
+        if "train" not in self.paths:
+            return []
+        if self._is_flat("train"):
+            raise self._refusal("train", "its images are not in a folder for each class", can_be_overruled=False)
+        self._check_names("train")
+        return self._top_folders("train")
+
+    def other_format(self, split: str | None = None) -> str | None:
+        """What the dataset looks like if not class folders, and what to do about that."""
+        own = [self._folder(split)] if split and self.paths[split].is_dir() else []
+        return look_alikes.other_format(*self.layout.homes, *own)
 
     def listing(self, split: str) -> Listing:
         path = self.paths[split]
         if path not in self._listings:
-            if not path.exists():
-                raise DataError(f"There is no {path}.\nCheck the path.")
-            self._listings[path] = list_images(path)
+            listing = list_images(path)
+            for link in listing.broken_links():
+                if may_be_folder(link.name) and link.is_symlink():
+                    raise broken_link_error(link)
+            self._listings[path] = listing
         if not len(self._listings[path]):
-            raise DataError(f"There are no images in {path}.\nCheck root; image files need their usual extension.")
+            advice = self.other_format(split) or "Check root; image files need their usual extension."
+            raise DataError(f"There are no images in {path}.\n{advice}")
         return self._listings[path]
+
+    def listings(self) -> Iterator[Listing]:
+        return map(self.listing, self.paths)
 
     def classes_of(self, split: str, class_map: list[str]) -> tuple[list[str], NDArray[np.int64]]:
         """The split's class names, and for each file its place among them, or -1 for a file outside all classes.
@@ -64,32 +92,126 @@ class ClassFolders:
         listing = self.listing(split)
         tops = [normalised(folder.partition("/")[0]) for folder in listing.folders.tolist()]
         filled = {top for top, size in zip(tops, listing.group_sizes.tolist(), strict=True) if size}
-        if split == "val" and filled <= {"", "images"} and "images" not in self.train_classes:
-            if self.val_labels is None:
-                raise DataError(
-                    f"{listing.root} has no class folders, and there is no label file for it.\n"
-                    f"Put {LABEL_FILES[0]} or the devkit's archive into root, or set val_labels to your own file."
-                )
-            files = [listing.relative_path(file) for file in range(len(listing))]
-            of_file = read_label_file(self.val_labels, files, self.train_classes or class_map)
-            distinct, places = np.unique(of_file, return_inverse=True)
-            return distinct.tolist(), places
+        if split == "val" and not any(map(self._may_be_class, filled - {""})):
+            return self._classes_from_label_file(listing, class_map)
+        if split == "val" and self._named_val_labels:
+            raise ConfigError(f"val_labels is set, but {listing.root} has class folders.\nLeave it unset.")
+        if split == "train" and self.train_classes:
+            self._check_contents(listing)
+        elif "train" not in self.paths:
+            self._check_names(split)
         if "" in filled:
-            log.warning(
-                "%d images in %s are in no class folder, and are left out.", listing.group_sizes[0], listing.root
-            )
+            self._check_loose_images(split, listing)
         names = sorted(filled - {""})
         place = {name: number for number, name in enumerate(names)}
         return names, np.repeat([place.get(top, -1) for top in tops], listing.group_sizes)
 
-    def _test_is_labelled(self) -> bool:
+    def _classes_from_label_file(self, listing: Listing, class_map: list[str]) -> tuple[list[str], NDArray[np.int64]]:
+        if self.val_labels is None:
+            raise DataError(
+                f"{listing.root} has no class folders, and there is no label file for it.\n"
+                f"Put {LABEL_FILES[0]} or the devkit's archive into root, or set val_labels to your own file."
+            )
+        of_file = read_label_file(self.val_labels, listing.relative_paths(), self.train_classes or class_map)
+        distinct, places = np.unique(of_file, return_inverse=True)
+        return distinct.tolist(), places
+
+    # Which folders are classes.
+
+    def _is_flat(self, split: str) -> bool:
+        """Whether its images are in no folder, or all in one with a name such as `images`."""
+        tops = self._top_folders(split)
+        if not self._doubts_folders:
+            return not tops
+        if not self.paths[split].is_dir():
+            return not tops or (len(tops) == 1 and FolderName(tops[0]).is_only_layout)
+        folder = self._folder(split)
+        if folder.broken_links:
+            raise broken_link_error(folder.path / folder.broken_links[0])
+        if sole := folder.sole_subfolder:
+            return FolderName(sole).is_only_layout and sole not in folder.tars
+        return not any(map(folder.holds_images, folder.subfolders))
+
+    def _take_as_flat_images(self) -> None:
+        """With no classes, the root is a set to predict on, or to validate on with `val_labels`."""
+        path = self.paths["train"]
+        has_subfolders = path.is_dir() and self._folder("train").sole_subfolder
+        if has_subfolders and not self._named_val_labels and self.other_format("train"):
+            raise self._refusal("train", f"all of its images are in {has_subfolders}", can_be_overruled=False)
+        self.paths = {"val" if self._named_val_labels else "unlabelled": path}
+
+    def _may_be_class(self, name: str) -> bool:
+        return (
+            name in self.train_classes
+            or not FolderName(name).is_only_layout
+            or not (self._doubts_folders or self.train_classes)
+        )
+
+    def _test_is_labelled(self, unlabelled: Path | None) -> bool:
         """Test images with no labels come flat, or in a folder such as test/images."""
+        if unlabelled and unlabelled.resolve().is_relative_to(self.paths["test"].resolve()):
+            return False
         known = {name for split in ("train", "val") if split in self.paths for name in self._top_folders(split)}
-        return any(name in known or not known for name in self._top_folders("test"))
+        tops = self._top_folders("test")
+        if len(known) > 1 and not known.isdisjoint(tops):
+            return True
+        return any(not FolderName(name).is_only_layout and name != self.paths["test"].name for name in tops)
+
+    def _check_names(self, split: str) -> None:
+        if not self._doubts_folders:
+            return
+        if self.paths[split].is_dir():
+            reason = look_alikes.why_not_classes(self._folder(split))
+        else:
+            reason = look_alikes.why_not_classes_in_tar(self._top_folders(split))
+        if reason:
+            raise self._refusal(split, reason)
+
+    def _check_contents(self, train: Listing) -> None:
+        """Refuse what only the list of train files shows: a table that disagrees, or most images lying elsewhere."""
+        if not self._doubts_folders or not self.layout.homes:
+            return
+        homes = {folder.path: folder for folder in self.layout.homes}
+        if train.root.is_dir():
+            homes[train.root] = self._folder("train")
+        if reason := look_alikes.contradicting_table(train, homes.values()):
+            raise self._refusal("train", reason)
+        top, taken = self.layout.homes[0].path, [*self.layout.splits.values(), *self.paths.values()]
+        taken += [*top.glob("[uU]nlabel*"), *(Path(f"{path}.tar") for path in taken)]
+        # A lone split folder beside others may be one class of several, so there it takes fewer to raise a doubt.
+        tolerated = len(train) if len(self.layout.splits) > 1 else len(train) // 2
+        unused = list(islice(files_under(top, taken), tolerated + 1))
+        if len(unused) > tolerated and len(self.layout.splits) > 1:
+            tolerated = sum(len(list_images(path)) for path in self.layout.splits.values())
+            unused = list(islice(files_under(top, taken), tolerated + 1))
+        if len(unused) > tolerated:
+            raise DataError(
+                f"Training on {train.root} would leave much of {top} unused, such as {unused[0]}.\n"
+                f"If the folders in root are the classes, set format=class_folders. To go on with these images alone, "
+                + ("set format=split_folders." if self.layout.has_split_folders else f"set root to {train.root}.")
+            )
+        if unused:
+            log.warning("%s images in %s are in no split, such as %s.", f"{len(unused):,}", top, unused[0])
+
+    def _check_loose_images(self, split: str, listing: Listing) -> None:
+        loose = int(listing.group_sizes[0])
+        if loose > len(listing) / 2 and self._doubts_folders:
+            raise self._refusal(split, f"{loose:,} of its {len(listing):,} images are in no class folder")
+        log.warning("%d images in %s are in no class folder, and are left out.", loose, listing.root)
+
+    def _refusal(self, split: str, reason: str, *, can_be_overruled: bool = True) -> DataError:
+        confirmation = "split_folders" if self.layout.has_split_folders else "class_folders"
+        return look_alikes.refusal(
+            self.paths[split], reason, self.other_format(split), confirmation if can_be_overruled else None
+        )
+
+    def _folder(self, split: str) -> Folder:
+        path = self.paths[split]
+        if path not in self._folders:
+            self._folders[path] = next((home for home in self.layout.homes if home.path == path), None) or Folder(path)
+        return self._folders[path]
 
     def _top_folders(self, split: str) -> list[str]:
-        path = self.paths[split]
-        if path not in self._tops:
-            names = class_folders(path) if path.is_dir() else self.listing(split).folders.tolist()
-            self._tops[path] = sorted({normalised(name.partition("/")[0]) for name in names} - {""})
-        return self._tops[path]
+        is_dir = self.paths[split].is_dir()
+        names = self._folder(split).subfolders if is_dir else self.listing(split).folders.tolist()
+        return sorted({normalised(name.partition("/")[0]) for name in names} - {""})

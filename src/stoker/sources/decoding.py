@@ -3,7 +3,7 @@
 import io
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -12,24 +12,32 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from stoker.sources import jpeg, png
+from stoker.sources import conversion, jpeg, png
+from stoker.sources.image_errors import BadImageError
 from stoker.sources.rendering import Box, Piece
 
 # Pillow knows more, some of which, such as EPS, it opens by running other programs.
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 ORIENTATION_TAG = 0x0112
-
-
-class BadImageError(Exception):
-    """Says what is wrong with a file, but not which file it is."""
+DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
-    """Whether to apply EXIF orientation, and the most pixels that an image may have."""
+    """How files become pixels.
+
+    Attributes:
+        exif_orientation: whether images are turned upright.
+        max_pixels: the most that an image may have.
+        bit_depth, alpha: the DataModule's options of these names.
+        dataset_is_deep: whether any image of the dataset uses more than 12 bits. It is asked only in a doubt.
+    """
 
     exif_orientation: bool
     max_pixels: int
+    bit_depth: int | None = None
+    alpha: str | None = None
+    dataset_is_deep: Callable[[], bool] = bool
 
     def check_size(self, height: int, width: int) -> None:
         if height * width > self.max_pixels:
@@ -41,9 +49,11 @@ class OpenImage(ABC):
 
     Attributes:
         size, stored_size: the height and width as it is delivered, and before its EXIF `orientation` is applied.
+        damage: once it is decoded, the decoder's complaint if it had to make up pixels.
     """
 
     bytes_held = 0
+    damage: str | None = None
 
     def __init__(self, stored_size: tuple[int, int], orientation: int, decoding: Decoding) -> None:
         self.stored_size, self.orientation = stored_size, orientation if decoding.exif_orientation else 1
@@ -79,13 +89,14 @@ class ImageFile(OpenImage):
         self._header = jpeg.read_header(contents)
         self.is_plain_jpeg = self._header is not None
         if self._header:
-            height, width, _, exif = self._header
+            height, width, exif = self._header.height, self._header.width, self._header.exif
             decoding.check_size(height, width)
             self.bytes_held = len(contents)
         else:
             self._pixels, exif = _decode_whole(contents, decoding)
             height, width, _ = self._pixels.shape
             self.bytes_held = self._pixels.size
+            self.damage = jpeg.damage_in(contents) if contents.startswith(jpeg.START) else None
         super().__init__((height, width), orientation_in(exif), decoding)
 
     def stored_piece(self, box: Box) -> Piece:
@@ -93,7 +104,8 @@ class ImageFile(OpenImage):
             return Piece(self._pixels)
         try:
             return Piece(jpeg.decode_top(self._contents, self._header, box[2]))
-        except ValueError:  # Pillow reads more kinds of subsampling, and otherwise names the fault
+        except ValueError:  # Pillow decides: it gives the pixels or names the fault
+            self.damage = jpeg.damage_in(self._contents)
             return Piece(_decode_with_pillow(self._contents, self._decoding)[0])
 
 
@@ -102,6 +114,8 @@ def _decode_whole(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.u
     if size := png.plain_size(contents):
         decoding.check_size(*size)
         if (pixels := png.decode(contents)) is not None:
+            if pixels.shape[2] == 4:
+                pixels = conversion.without_alpha(pixels[:, :, :3], pixels[:, :, 3], decoding.alpha)
             return pixels, b""
     return _decode_with_pillow(contents, decoding)
 
@@ -114,11 +128,20 @@ def size_by_pillow(contents: bytearray) -> tuple[int, int, int]:
         return image.height, image.width, orientation_in(image.info.get("exif", b""))
 
 
+def highest_deep_level(contents: bytearray, decoding: Decoding) -> int:
+    """The highest value in an image of more than 8 bits, or 0 for any other."""
+    with _opened_by_pillow(contents) as image:
+        if not conversion.has_deep_samples(image, contents):
+            return 0
+        decoding.check_size(image.height, image.width)
+        return int(conversion.deep_levels(image, contents).max())
+
+
 def _decode_with_pillow(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.uint8], bytes]:
     with _opened_by_pillow(contents) as image:
         decoding.check_size(image.height, image.width)
         image.load()
-        return _rgb(image), image.info.get("exif", b"")
+        return _rgb(image, contents, decoding), image.info.get("exif", b"")
 
 
 @contextmanager
@@ -130,7 +153,7 @@ def _opened_by_pillow(contents: bytearray) -> Iterator[Image.Image]:
             yield image
     except Image.UnidentifiedImageError as error:
         raise BadImageError(f"it is damaged, or in none of the formats {', '.join(FORMATS)}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
+    except DECODER_ERRORS as error:
         raise BadImageError(str(error)) from error
 
 
@@ -140,15 +163,23 @@ def _known_formats() -> list[str]:
     return [name for name in FORMATS if name in Image.OPEN]  # a build may lack WebP or AVIF
 
 
-def _rgb(image: Image.Image) -> NDArray[np.uint8]:
-    """Alpha is dropped, as by torchvision's loader."""
-    if image.mode.startswith(("I", "F")):  # `convert` would clip these to white
-        levels = np.asarray(image)
-        if image.mode == "F" or levels.min() < 0 or levels.max() > 0xFFFF:
-            raise ValueError("its 32-bit values have no known range; save it with 8 or 16 bits")
-        return (levels >> 8).astype(np.uint8)[:, :, None].repeat(3, 2)
-    image.info.pop("transparency", None)  # about which `convert` would warn
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+def _rgb(image: Image.Image, contents: bytearray, decoding: Decoding) -> NDArray[np.uint8]:
+    if image.mode == "F":
+        raise BadImageError("its 32-bit values have no known range; save it with 8 or 16 bits")
+    is_grey_and_deep = image.mode.startswith("I")  # which `convert` would clip to white
+    alpha = None
+    if is_grey_and_deep:
+        colours = None
+    elif image.has_transparency_data:
+        both = np.asarray(image.convert("RGBA"))
+        colours, alpha = both[:, :, :3], both[:, :, 3]
+    else:
+        colours = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    # Pillow's high bytes are right for deep colours, unless they show that few of the bits are in use.
+    if colours is None or (conversion.has_deep_samples(image, contents) and (decoding.bit_depth or colours.max() < 16)):
+        levels = conversion.deep_levels(image, contents)
+        colours = conversion.to_eight_bits(levels, decoding.bit_depth, decoding.dataset_is_deep)
+    return colours if alpha is None else conversion.without_alpha(colours, alpha, decoding.alpha)
 
 
 def orientation_in(exif: bytes) -> int:

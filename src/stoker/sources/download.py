@@ -12,11 +12,13 @@ import urllib3
 from tqdm import tqdm
 
 from stoker.errors import DataError
+from stoker.secrets import redacted
 from stoker.storage import create_once
 
 log = logging.getLogger(__name__)
 
 TIMEOUT = (3.05, 30)  # seconds to connect, and to wait for the next bytes
+MAX_BYTES = 400 * 10**6  # over twice the size of the largest archive
 RETRY_PAUSES = (0.5, 2, 5)  # seconds; starts again whenever an attempt gets further than any before it
 
 
@@ -39,14 +41,21 @@ def download(target: Path, mirrors: Sequence[str], md5: str, remedy: str) -> Pat
     def fetch(draft: Path) -> None:
         failures = []
         for mirror in mirrors:
-            url = mirror if mirror.endswith(target.name) else f"{mirror.rstrip('/')}/{target.name}"
+            url = _file_url(mirror, target.name)
             try:
                 return _fetch_with_retries(url, draft, md5)
             except (_MirrorError, _TransientError) as error:
-                failures.append(f"  {url}: {error}")
+                failures.append(f"  {redacted(url)}: {error}")
         raise DataError("\n".join([f"Could not download {target.name}.", *failures, remedy]))
 
     return create_once(target, fetch, remedy)
+
+
+def _file_url(mirror: str, name: str) -> str:
+    place, mark, query = mirror.partition("?")
+    if mirror.endswith(name) or place.endswith(name):
+        return mirror
+    return f"{place.rstrip('/')}/{name}{mark}{query}"
 
 
 def _fetch_with_retries(url: str, draft: Path, md5: str) -> None:
@@ -60,7 +69,7 @@ def _fetch_with_retries(url: str, draft: Path, md5: str) -> None:
                 furthest, pauses = _size(draft), list(RETRY_PAUSES)
             if not pauses:
                 raise
-            log.warning("%s: %s. Trying again.", url, error)
+            log.warning("%s: %s. Trying again.", redacted(url), error)
             time.sleep(pauses.pop(0))
 
 
@@ -73,7 +82,7 @@ def _fetch_rest(url: str, draft: Path, reached_before: bool) -> bool:
     except requests.RequestException as error:
         # A host that never answered is not retried, so that a machine that is offline hears so at once.
         failure = _TransientError if reached_before else _MirrorError
-        raise failure(f"no connection ({type(error).__name__})") from error
+        raise failure(f"no connection ({type(error).__name__})") from None  # its text has the whole URL
     with response:
         if start and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             return True
@@ -88,6 +97,9 @@ def _fetch_rest(url: str, draft: Path, reached_before: bool) -> bool:
             try:
                 for block in response.raw.stream(1 << 16, decode_content=False):
                     progress.update(file.write(block))
+                    if max(file.tell(), total or 0) > MAX_BYTES:
+                        file.truncate(0)
+                        raise _MirrorError(f"it sends more than {MAX_BYTES // 10**6} MB, which is not this archive")
             except urllib3.exceptions.HTTPError as error:
                 raise _TransientError("the connection broke") from error
     return start > 0

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker.sources.base import Place, Source
-from stoker.sources.decoding import BadImageError, Decoding, OpenImage
+from stoker.sources.decoding import Decoding, OpenImage
+from stoker.sources.image_errors import ImageError
 from stoker.sources.listing import Listing
 from stoker.sources.rendering import Rendering
 from stoker.windows import Windows
@@ -38,13 +39,22 @@ class FileSource(Source):
                 rendering = Rendering(windows, sizes, out.shape[2:])
                 for row, image in enumerate(images):
                     rendering.render(row, image.piece(rendering.needed[row]), out[first + row])
-            except BadImageError as error:
-                raise self.listing.bad_image(files[first + row], error) from error
+            except ImageError as error:
+                raise self.listing.error_for(files[first + row], error) from error
             first += len(images)
 
     def whole_image(self, sample_id: int) -> NDArray[np.uint8]:
-        self.listing.read_ahead(np.array([sample_id]))
-        return self.listing.open(sample_id, self.decoding).whole()
+        return self.inspect(sample_id)[0]
+
+    def inspect(self, sample_id: int) -> tuple[NDArray[np.uint8], str | None]:
+        try:
+            image = self.listing.open(sample_id, self.decoding)
+            return image.whole(), image.damage
+        except ImageError as error:
+            raise self.listing.error_for(sample_id, error) from error
+
+    def version(self, ids: NDArray[np.int64]) -> bytes:
+        return self.listing.file_stamps(ids.tolist()).tobytes()
 
     def file_name(self, sample_id: int) -> str:
         return self.listing.relative_path(sample_id)

@@ -1,7 +1,9 @@
 """The image files under a folder or in a tar, as a few arrays. Millions of Python strings would cost far more."""
 
 import os
+import stat
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,9 +15,12 @@ from numpy.typing import NDArray
 
 from stoker.errors import DataError
 from stoker.sources import jpeg
-from stoker.sources.decoding import BadImageError, Decoding, ImageFile, OpenImage, orientation_in, size_by_pillow
+from stoker.sources.decoding import Decoding, ImageFile, OpenImage, orientation_in, size_by_pillow
+from stoker.sources.image_errors import BadImageError, ImageError
+from stoker.sources.stamps import MISSING, stamps
 
 MAX_FILE_BYTES = 2**30
+NO_WAITING = getattr(os, "O_NONBLOCK", 0)  # opening a named pipe would wait for a writer; Windows has none
 HEADER_BYTES = (4096, 2**17)  # most headers end within the first; a camera's has a thumbnail
 
 
@@ -88,14 +93,40 @@ class Listing:
         offset, size = self.extents[file].tolist()
         return path, offset, size
 
+    def broken_links(self) -> list[Path]:
+        """The links that led nowhere when it was made, other than those named like images."""
+        return [self.root / path for path in self.watched[(self.stamps == MISSING).all(1)].tolist()]
+
+    def file_stamps(self, files: Iterable[int] | None = None) -> NDArray[np.int64]:
+        """N x 3 stamps that change if any of these files does; by default of all.
+
+        Overwriting a file leaves its folder's stamp, and so the listing, as it was.
+        """
+        if files is not None:
+            return stamps(dict.fromkeys(self.locate(file)[0] for file in files))
+        return stamps(self._paths_on_disk())
+
+    def _paths_on_disk(self) -> Iterator[str]:
+        names, name_ends = self.names.tobytes(), [0, *self.name_ends.tolist()]
+        for (path, is_tar), (first, stop) in zip(self._homes, pairwise([0, *self._ends]), strict=True):
+            if is_tar:
+                yield path
+            else:
+                yield from (
+                    path + os.fsdecode(names[start:end]) for start, end in pairwise(name_ends[first : stop + 1])
+                )
+
     def describe(self, file: int) -> str:
         tar = self.tars[self._group(file)]
         return f"{self.relative_path(file)} in {self.root / tar}" if tar else str(self.root / self.relative_path(file))
 
-    def bad_image(self, file: int, cause: BadImageError) -> DataError:
-        return DataError(
-            f"Cannot read {self.describe(file)}: {cause}.\nReplace or remove it, or set on_bad_image=skip."
-        )
+    def error_for(self, file: int, fault: ImageError) -> DataError:
+        """The message for the user, which names the file."""
+        return DataError(f"Cannot read {self.describe(file)}: {fault}.\n{fault.remedy}")
+
+    def faults(self, decoding: Decoding) -> dict[int, str] | None:
+        """What is wrong with each bad image, if that is known without decoding them all."""
+        return None
 
     def read_ahead(self, files: NDArray[np.int64]) -> None:
         """Told which files are about to be opened."""
@@ -106,8 +137,11 @@ class Listing:
     def read(self, file: int, limit: int = MAX_FILE_BYTES) -> bytearray:
         path, offset, size = self.locate(file)
         try:
-            with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path for each image is slow)
-                size = os.fstat(stream.fileno()).st_size if size is None else size
+            with open(path, "rb", buffering=0, opener=_open_at_once) as stream:
+                status = os.fstat(stream.fileno()) if size is None else None
+                if status and not stat.S_ISREG(status.st_mode):
+                    raise BadImageError("it is a pipe or a device, not a file")
+                size = status.st_size if status else size or 0
                 if size > MAX_FILE_BYTES:
                     raise BadImageError("the file is larger than 1 GiB")
                 if offset:
@@ -146,6 +180,5 @@ class Listing:
         ]
 
 
-def stamp(status: os.stat_result) -> tuple[int, int]:
-    """The change time is there because tools that copy a folder set its modification time back."""
-    return status.st_mtime_ns, status.st_ctime_ns
+def _open_at_once(path: str, flags: int) -> int:
+    return os.open(path, flags | NO_WAITING)

@@ -11,16 +11,16 @@ RGB, RGBA = 2, 6
 
 
 def plain_size(contents: bytearray) -> tuple[int, int] | None:
-    """The height and width of an 8-bit PNG in full colour with no EXIF; None for any other file."""
-    if not contents.startswith(START) or len(contents) < 33 or b"eXIf" in contents:
+    """The height and width of an 8-bit PNG in full colour with no EXIF or colour key; None for any other file."""
+    if not contents.startswith(START) or len(contents) < 33 or b"eXIf" in contents or b"tRNS" in contents:
         return None
     width, height, bits, colours = struct.unpack_from(">IIBB", contents, len(START))
     return (height, width) if bits == 8 and colours in (RGB, RGBA) else None
 
 
 def decode(contents: bytearray) -> NDArray[np.uint8] | None:
-    """An H x W x 3 view, or None if the file is damaged."""
+    """H x W x 3, or x 4 with alpha; None if the file is damaged."""
     try:
-        return imagecodecs.spng_decode(contents)[:, :, :3]
+        return imagecodecs.spng_decode(contents)
     except imagecodecs.SpngError:
         return None

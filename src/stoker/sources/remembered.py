@@ -13,7 +13,7 @@ class PixelMemory:
 
     def __init__(self, capacity: float) -> None:
         self.free = capacity
-        self.pixels: dict[Hashable, NDArray[np.uint8]] = {}
+        self.pixels: dict[Hashable, tuple[bytes, NDArray[np.uint8]]] = {}  # with the version of their files
 
 
 class RememberedSource(Source):
@@ -25,13 +25,17 @@ class RememberedSource(Source):
 
     def read(self, ids: NDArray[np.int64], place: Place, out: NDArray[np.uint8]) -> None:
         key, memory = (self._name, ids.tobytes()), self._memory
-        if key in memory.pixels:
-            np.copyto(out, memory.pixels[key])
+        version = self._source.version(ids)
+        kept_version, kept = memory.pixels.get(key, (None, None))
+        if kept is not None and kept_version == version:
+            np.copyto(out, kept)
             return
         self._source.read(ids, place, out)
-        if out.nbytes <= memory.free:
+        if kept is None:
+            if out.nbytes > memory.free:
+                return
             memory.free -= out.nbytes  # before the copy, during which other threads run
-            memory.pixels[key] = out.copy()
+        memory.pixels[key] = version, out.copy()
 
     def whole_image(self, sample_id: int) -> NDArray[np.uint8]:
         return self._source.whole_image(sample_id)

@@ -2,9 +2,9 @@
 
 import os
 import tarfile
-import time
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from tqdm import tqdm
 
 from stoker.errors import DataError
 from stoker.sources.caching import Arrays, cache_path, cached_arrays
-from stoker.sources.listing import Listing, stamp
+from stoker.sources.listing import Listing
+from stoker.sources.stamps import Stamp, stamp, stamps, wait_out_tick
 
 # HEIC cannot be decoded, but is listed so that a folder of phone photos gives an error and not half a dataset.
 EXTENSIONS = (
@@ -21,7 +22,7 @@ EXTENSIONS = (
     *(".avif", ".heic", ".heif"),
 )
 LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 class _Group(NamedTuple):
@@ -44,22 +45,34 @@ def list_images(root: Path) -> Listing:
 
     def is_fresh(saved: Arrays) -> bool:
         paths = (f"{root}/{part}" if part else root for part in saved["watched"].tolist())  # a Path for each is slow
-        return [list(stamp(os.stat(path))) for path in paths] == saved["stamps"].tolist()  # noqa: PTH116
+        return np.array_equal(stamps(paths), saved["stamps"])
 
+    if not root.is_dir() and not (root.is_file() and root.suffix.lower() == ".tar"):
+        raise DataError(_not_a_folder(root))
     path = cache_path("listings", root.resolve(), CACHE_VERSION)
     return Listing(root=root, **cached_arrays(path, is_fresh, lambda: _Scan(root).listing().to_arrays()))
+
+
+def _not_a_folder(root: Path) -> str:
+    if not root.exists():
+        return f"There is no {root}.\nCheck the path."
+    if is_image(root.name):
+        return f"{root} is one image.\nName the folder that holds it."
+    return f"{root} is neither a folder nor a plain .tar file.\nIf it is an archive, unpack it and name the folder."
 
 
 class _Scan:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.stamps: dict[str, tuple[int, int]] = {}
+        self.stamps: dict[str, Stamp] = {}
 
     def listing(self) -> Listing:
         folders, tars, names, lengths, extents = [], [], [], [], []
         try:
             with tqdm(desc=f"Listing {self.root}", unit=" images", unit_scale=True, delay=1) as progress:
-                for group in self._tar_file("", "") if self.root.is_file() else self._folder("", ()):
+                for group in (
+                    self._tar_file("", "") if self.root.is_file() else self._folder("", (self.root.resolve(),))
+                ):
                     encoded = list(map(os.fsencode, group.names))
                     folders.append(group.folder)
                     tars.append(group.tar)
@@ -86,27 +99,35 @@ class _Scan:
             stamps=np.array(list(self.stamps.values()), np.int64),
         )
 
-    def _watch(self, relative: str) -> os.stat_result:
-        status = (self.root / relative).stat()
-        # A second change within one tick of the file system's clock would leave the same stamp, so let it pass.
-        tick = 0.02 if status.st_mtime_ns % 10**9 else 2
-        if 0 <= (age := time.time() - status.st_ctime) < tick:
-            time.sleep(tick - age)
-        self.stamps[relative] = stamp(status)
-        return status
+    def _watch(self, relative: str) -> None:
+        self.stamps[relative] = stamp(self.root / relative)
+        wait_out_tick(self.stamps[relative])
 
-    def _folder(self, relative: str, above: tuple[tuple[int, int], ...]) -> Iterator[_Group]:
-        status = self._watch(relative)
-        if (identity := (status.st_dev, status.st_ino)) in above:
-            return  # a link to a folder above it
+    def _folder(self, relative: str, lineage: tuple[Path, ...]) -> Iterator[_Group]:
+        """`lineage` ends with the folder's real path, after those of the folders that led to it.
+
+        Inode numbers would be shorter, but some network file systems give 0 for all of them.
+        """
+        self._watch(relative)
         with os.scandir(self.root / relative) as found:
-            entries = sorted((entry.name, entry.is_dir()) for entry in found if not is_hidden(entry.name))
-        yield _Group(relative, "", [name for name, is_dir in entries if not is_dir and is_image(name)], [])
-        folders = {name for name, is_dir in entries if is_dir}
-        for name, is_dir in entries:
+            entries = sorted((entry for entry in found if not is_hidden(entry.name)), key=attrgetter("name"))
+        images, others = [], []
+        for entry in entries:
+            if is_image(entry.name) and not entry.is_dir():
+                images.append(entry.name)
+            else:
+                others.append(entry)
+        yield _Group(relative, "", images, [])
+        folders = {entry.name for entry in others if entry.is_dir()}
+        for entry in others:
+            name = entry.name
             path = f"{relative}/{name}" if relative else name
-            if is_dir:
-                yield from self._folder(path, (*above, identity))
+            if name in folders:
+                real = Path(entry.path).resolve() if entry.is_symlink() else lineage[-1] / name
+                if real not in lineage:  # or it is a link to a folder above it
+                    yield from self._folder(path, (*lineage, real))
+            elif not entry.is_file():
+                self._watch(path)  # a broken link, whose target can come back while this folder stays as it is
             elif not relative and name.endswith(".tar") and name.removesuffix(".tar") not in folders:
                 # A class's tar counts unless it has been unpacked beside itself.
                 yield from self._tar_file(path, path.removesuffix(".tar"))

@@ -16,7 +16,7 @@ from stoker.errors import DataError
 from stoker.kernels.moments import channel_moments
 from stoker.loading.workers import map_ahead
 from stoker.sources.base import Source
-from stoker.sources.decoding import BadImageError
+from stoker.sources.image_errors import ConversionError, ImageError
 from stoker.tools.report import Report, SplitReport
 
 IMAGES_PER_TASK = 32
@@ -35,6 +35,11 @@ def check(data: StokerDataModule) -> Report:
         except DataError as error:
             report.error = str(error)
             continue
+        try:
+            if name == "train":
+                data.check_trainable(with_trainer=True)
+        except DataError as error:
+            report.error = str(error)
         if isinstance(data, PhotoDataModule):
             left_out = {path: cause for path, cause in data.bad_images.items() if path not in known_before}
             (report.skipped if data.on_bad_image == "skip" else report.unreadable).update(left_out)
@@ -50,30 +55,41 @@ def _read_images(source: Source, ids: NDArray[np.int64], name: str, report: Spli
     """Returns a digest of each one's pixels, or 0."""
     digests = np.zeros(len(ids), np.uint64)
 
-    def read(first: int) -> tuple[np.ndarray, dict[str, str]]:
-        samples, faults = ids[first : first + IMAGES_PER_TASK].tolist(), {}
+    def read(first: int) -> tuple[np.ndarray, dict[str, str], dict[str, str]]:
+        samples, faults, damage = ids[first : first + IMAGES_PER_TASK].tolist(), {}, {}
         moments = np.zeros((len(samples), 2, 3))
         for row, sample in enumerate(samples):
             try:
-                pixels = np.require(source.whole_image(sample), requirements=("C", "W"))
-            except (BadImageError, DataError) as error:
-                faults[source.file_name(sample)] = str(error).splitlines()[0]
+                pixels, complaint = source.inspect(sample)
+            except DataError as error:
+                faults[source.file_name(sample)] = _cause_of(error)
                 continue
+            pixels = np.require(pixels, requirements=("C", "W"))
+            if complaint:
+                damage[source.file_name(sample)] = complaint
             channel_moments(pixels.reshape(-1), moments[row])
             digests[first + row] = xxh3_64_intdigest(pixels.data, seed=pixels.shape[1])
-        return moments, faults
+        return moments, faults, damage
 
     total, progress = np.zeros((2, 3)), tqdm(desc=f"Reading {name}", total=len(ids), unit=" images", delay=1)
     with progress, closing(map_ahead(read, range(0, len(ids), IMAGES_PER_TASK), joblib.cpu_count())) as results:
-        for moments, faults in results:
+        for moments, faults, damage in results:
             total += moments.sum(0)
             report.unreadable |= faults
+            report.damaged |= damage
             progress.update(len(moments))
     report.images = len(ids)
     if digests.any():
         mean, squares = total / np.count_nonzero(digests)
         report.mean, report.std = mean.tolist(), np.sqrt(np.maximum(squares - mean**2, 0)).tolist()
     return digests
+
+
+def _cause_of(error: DataError) -> str:
+    fault = error.__cause__
+    if isinstance(fault, ConversionError):
+        return f"{fault}. {fault.remedy}"
+    return str(fault) if isinstance(fault, ImageError) else str(error).splitlines()[0]
 
 
 def _check_boxes(data: CocoDataModule, name: str, report: SplitReport) -> NDArray[np.int64]:

@@ -1,7 +1,6 @@
 """Write a DataModule's dataset as a pack."""
 
 import logging
-import os
 import shutil
 from bisect import bisect_right
 from contextlib import closing
@@ -17,7 +16,7 @@ from stoker.datamodules import StokerDataModule
 from stoker.datamodules.photos import PathLike, PhotoDataModule
 from stoker.errors import ConfigError, DataError
 from stoker.loading.workers import map_ahead
-from stoker.sources.decoding import BadImageError
+from stoker.sources.image_errors import BadImageError, ImageError
 from stoker.sources.listing import Listing
 from stoker.sources.packs.datasets import PackContents
 from stoker.sources.packs.encoding import Encoded, Encoder
@@ -25,6 +24,7 @@ from stoker.sources.packs.format import MANIFEST, UNFINISHED, Encoding
 from stoker.sources.packs.reader import Pack, PackedListing
 from stoker.sources.packs.writer import PackWriter
 from stoker.sources.scanning import is_hidden
+from stoker.sources.stamps import stamp
 from stoker.storage import locked, user_path
 
 log = logging.getLogger(__name__)
@@ -77,11 +77,14 @@ class _Packer:
         self._data, self._contents, self._encoder = data, contents, encoder
         self._listings = list(contents.listings.values())
         self._starts = [0, *accumulate(map(len, contents.listings.values()))]
-        self._about = contents.about | {"settings": vars(encoder)}
+        # The other modes store converted pixels, so there these options are part of the pack.
+        conversion = {} if encoder.mode == "exact" else {"bit_depth": data.bit_depth, "alpha": data.alpha}
+        self._settings = vars(encoder) | {name: value for name, value in conversion.items() if value is not None}
+        self._about = contents.about | {"settings": self._settings}
         self.count = self._starts[-1]
 
     def write(self, root: Path) -> None:
-        with PackWriter(root, vars(self._encoder), self._source) as writer:
+        with PackWriter(root, self._settings, self._source) as writer:
             self._check_space(root, range(writer.count, self.count))
             firsts = range(writer.count, self.count, IMAGES_PER_TASK)
             tasks = (range(first, min(first + IMAGES_PER_TASK, self.count)) for first in firsts)
@@ -128,11 +131,7 @@ class _Packer:
             return None
         listing, file = self._locate(record)
         path, offset, _ = listing.locate(file)
-        try:
-            status = os.stat(path)  # noqa: PTH116
-        except OSError:
-            return 0
-        return xxh3_64_intdigest(ascii((path, offset, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        return xxh3_64_intdigest(ascii((path, offset, *stamp(path))).encode())
 
     def _encode_all(self, records: range) -> list[tuple[Encoded, int, int]]:
         return list(map(self._encode, records))
@@ -140,9 +139,9 @@ class _Packer:
     def _encode(self, record: int) -> tuple[Encoded, int, int]:
         (listing, file), source = self._locate(record), self._source(record) or 0
         try:
-            image = self._encoder.encode(listing.read(file), self._data.max_pixels)
-        except BadImageError as error:
-            if self._data.on_bad_image == "error":
-                raise listing.bad_image(file, error) from error
+            image = self._encoder.encode(listing.read(file), self._data.decoding)
+        except ImageError as error:
+            if self._data.on_bad_image == "error" or not isinstance(error, BadImageError):
+                raise listing.error_for(file, error) from error
             image = Encoded(str(error).encode(), Encoding.BAD)
         return image, xxh3_64_intdigest(image.contents), source

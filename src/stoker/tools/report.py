@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 
 from tabulate import tabulate
 
+from stoker.errors import printable
+
 EXAMPLES = 3
 NOTABLE_IMBALANCE = 10
 
@@ -16,6 +18,7 @@ class SplitReport:
     Attributes:
         class_counts: images, or for detection boxes, by class name.
         unreadable: the cause, by path. `skipped` has those that `on_bad_image=skip` leaves out.
+        damaged: the decoder's complaint, by path, where it had to make up pixels.
         poorly_matched: the file, class and best IoU of each box that no anchor matches well, from the worst.
         mean, std: of each channel in [0, 1], with every image counting alike.
         error: why the split cannot be read at all.
@@ -25,6 +28,7 @@ class SplitReport:
     class_counts: dict[str, int] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    damaged: dict[str, str] = field(default_factory=dict)
     repairs: dict[str, int] = field(default_factory=dict)
     poorly_matched: list[tuple[str, str, float]] = field(default_factory=list)
     mean: list[float] = field(default_factory=list)
@@ -65,10 +69,11 @@ class Report:
         lines = _finding("images in more than one split", (" = ".join(map(" ".join, each)) for each in self.identical))
         for name, split in self.splits.items():
             lines += _finding(f"{name}: skipped images", map(": ".join, split.skipped.items()))
+            lines += _finding(f"{name}: damaged images, with made-up pixels", map(": ".join, split.damaged.items()))
             lines += _finding(f"{name}: classes that do not occur", split.missing_classes)
             if (split.imbalance or 0) >= NOTABLE_IMBALANCE and name == "train":
                 ranked = sorted((count, each) for each, count in split.class_counts.items() if count)
-                ends = " and ".join(f"{count:,} of {_printable(each)}" for count, each in (ranked[-1], ranked[0]))
+                ends = " and ".join(f"{count:,} of {printable(each)}" for count, each in (ranked[-1], ranked[0]))
                 lines.append(f"train: {ends}; weights=balanced evens that out")
             lines += [f"{name}: {kind} ({count:,})" for kind, count in split.repairs.items()]
             poor = (f"{kind} in {file}, IoU {overlap:.2f}" for file, kind, overlap in split.poorly_matched)
@@ -100,10 +105,5 @@ class Report:
 
 def _finding(title: str, cases: Iterable[str]) -> list[str]:
     listed = list(cases)
-    lines = [*map(_printable, listed[:EXAMPLES]), *["..."] * (len(listed) > EXAMPLES)]
+    lines = [*map(printable, listed[:EXAMPLES]), *["..."] * (len(listed) > EXAMPLES)]
     return [f"{title} ({len(listed):,})" + "".join(f"\n  {line}" for line in lines)] if listed else []
-
-
-def _printable(text: str) -> str:
-    """A name must not move the cursor, or fail to be encoded."""
-    return text if text.isprintable() else ascii(text)

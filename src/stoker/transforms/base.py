@@ -34,17 +34,19 @@ class Traits:
     mean: tuple[float, ...]  # of values in [0, 1], in the order of the channels delivered
     std: tuple[float, ...]
     value_range: int = 1
+    evaluation_size: tuple[int, int] | None = None  # if it does not follow that of training
 
 
 class Transform(KeepsArguments):
     """A small, picklable object that holds settings and no state: several threads use it at once."""
 
     stage: ClassVar[Stage]
+    keeps_positions = False  # a transform sets it to promise that every pixel stays with its box
 
     @property
     def moves_pixels(self) -> bool:
         """Whether it can move or mix pixels in a way that boxes do not follow. Detection refuses it then."""
-        return False
+        return not self.keeps_positions
 
     def for_dataset(self, traits: Traits) -> "Transform":
         """This transform, or a copy with its unset options taken from the dataset."""
@@ -71,6 +73,7 @@ class GeometryTransform(Transform, ABC):
     """Chooses which part of each image is read. It sees no pixels."""
 
     stage = Stage.GEOMETRY
+    keeps_positions = True  # boxes follow the windows
     selects: ClassVar[bool] = False  # if so, it comes before the resize, and needs one
     resizes: ClassVar[bool] = False
     crops: ClassVar[bool] = False

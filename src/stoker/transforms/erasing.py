@@ -24,6 +24,8 @@ class Cutout(FloatTransform):
         p: the probability that an image gets a square.
     """
 
+    keeps_positions = True
+
     def __init__(self, length: int | None = None, p: float = 1.0) -> None:
         self.length = checks.optional_integer("Cutout length", length, 0, 2**31)
         self.p = checks.number("Cutout p", p, 0, 1)
@@ -45,6 +47,8 @@ class RandomErasing(FloatTransform):
         ratio: the range of its height over its width, drawn on a log scale.
         value: a number, or `random` for standard normal noise (timm's `pixel` mode).
     """
+
+    keeps_positions = True
 
     def __init__(
         self,

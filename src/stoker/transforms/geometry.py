@@ -1,6 +1,7 @@
 """Crops and flips."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -73,6 +74,9 @@ class CenterCrop(GeometryTransform):
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = checks.image_size("CenterCrop size", size)
+
+    def for_evaluation(self) -> Self:
+        return self
 
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         return self.size

@@ -24,6 +24,8 @@ class ColorJitter(PixelTransform):
         strength: scales how far all four reach.
     """
 
+    keeps_positions = True
+
     def __init__(
         self,
         brightness: Spread = 0.0,

@@ -20,7 +20,6 @@ class MixTransform(Transform, ABC):
     """
 
     stage = Stage.MIX
-    moves_pixels = True
 
     def __init__(self, alpha: float = 1.0, p: float = 1.0) -> None:
         self.alpha = checks.number(f"{type(self).__name__} alpha", alpha, 0)

@@ -22,6 +22,7 @@ class Dequantize(FloatTransform):
     """
 
     stage = Stage.DEQUANTIZE
+    keeps_positions = True
 
     def __init__(self, evaluation: bool = False) -> None:
         self.evaluation = checks.flag("Dequantize evaluation", evaluation)
@@ -35,6 +36,7 @@ class Dequantize(FloatTransform):
 
 class _Normalization(FloatTransform):
     stage = Stage.NORMALIZE
+    keeps_positions = True
 
     def for_evaluation(self) -> Self:
         return self

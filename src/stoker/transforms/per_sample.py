@@ -1,7 +1,7 @@
 """Use any per-sample callable as a transform."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from typing import Any, Self
@@ -18,10 +18,11 @@ from stoker.transforms.draws import Draws
 
 
 class PerSample(PixelTransform):
-    """Calls a torchvision, timm or Pillow transform on each image, in worker processes. It keeps its own randomness.
+    """Calls a torchvision, timm or Pillow transform on each image, in worker processes.
 
     It may return a Pillow image, a 3 x H x W tensor or an H x W x 3 array, of any one size. Floats are taken to be
-    normalised already, and then `evaluation` has to give floats too.
+    normalised already, and then `evaluation` has to give floats too. The global generators of Python, NumPy and torch
+    are seeded for each sample.
 
     Args:
         evaluation: takes the callable's place in evaluation.
@@ -46,17 +47,21 @@ class PerSample(PixelTransform):
         self.keeps_positions = checks.flag("PerSample keeps_positions", keeps_positions)
         self._shape: tuple[int, ...] = ()
 
-    @property
-    def moves_pixels(self) -> bool:
-        return not self.keeps_positions
-
     def for_dataset(self, traits: Traits) -> Self:
-        """Learns the size and type of the results from one trial on noise."""
-        with _generators_restored():
-            result = self._call(np.random.default_rng(0).integers(0, 256, (3, *traits.size), np.uint8))
+        """Learns the size and type of the results from trials on noise."""
+        result = self._trial(*traits.size)
         bound = copy(self)
         bound._shape, bound.gives_floats = result.shape, result.dtype != np.uint8
         return bound
+
+    def gives_one_size(self, size: tuple[int, int]) -> bool:
+        """Whether it gives the same size for an image of `size` and for a larger one of another shape."""
+        height, width = size
+        return not self.keeps_positions and self._trial(height, width).shape == self._trial(height + 7, 2 * width).shape
+
+    def _trial(self, height: int, width: int) -> np.ndarray:
+        with _generators_restored():
+            return self._call(np.random.default_rng(0).integers(0, 256, (3, height, width), np.uint8))
 
     def for_evaluation(self) -> "PerSample | None":
         return None if self.evaluation is None else PerSample(self.evaluation, None, self.takes, self.keeps_positions)
@@ -64,24 +69,27 @@ class PerSample(PixelTransform):
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         return self._shape[1], self._shape[2]
 
-    def apply(self, images: NDArray[np.uint8], draws: Draws) -> np.ndarray:
-        out = np.empty((len(images), *self._shape), np.float32 if self.gives_floats else np.uint8)
-        for row, image in enumerate(images):
-            result = self._call(image)
-            if result.shape != self._shape or (result.dtype != np.uint8) != self.gives_floats:
-                raise ConfigError(
-                    f"{self.transform!r} gave {result.dtype} {result.shape} after {out.dtype} {self._shape}. "
-                    "A batch needs one size and type: end it with a resize or a crop."
-                )
-            out[row] = result
+    def apply(self, images: Iterable[NDArray[np.uint8]], draws: Draws) -> np.ndarray:
+        """N x 3 x H x W from N images of 3 x any size."""
+        out = np.empty((len(draws), *self._shape), np.float32 if self.gives_floats else np.uint8)
+        with _generators_restored():
+            for row, (image, seed) in enumerate(zip(images, draws.integers(2**32).tolist(), strict=True)):
+                _seed_generators(seed)
+                result = self._call(image)
+                if result.shape != self._shape or (result.dtype != np.uint8) != self.gives_floats:
+                    raise ConfigError(
+                        f"{self.transform!r} gave {result.dtype} {result.shape} after {out.dtype} {self._shape}. "
+                        "A batch needs one size and type: end it with a resize or a crop."
+                    )
+                out[row] = result
         return out
 
     def _call(self, image: NDArray[np.uint8]) -> np.ndarray:
         """The result as 3 x H x W."""
         if self.takes == "pil":
-            result = self.transform(Image.merge("RGB", [Image.fromarray(plane) for plane in image]))
+            result = self.transform(_as_pillow(image))
         else:
-            result = self.transform(torch.from_numpy(image))
+            result = self.transform(torch.from_numpy(np.require(image, requirements=("C", "W"))))
         if isinstance(result, Image.Image):
             result = np.asarray(result if result.mode == "RGB" else result.convert("RGB"))
         if isinstance(result, torch.Tensor):
@@ -93,6 +101,19 @@ class PerSample(PixelTransform):
             found = f"{result.dtype} {result.shape}" if isinstance(result, np.ndarray) else type(result).__name__
             raise ConfigError(f"{self.transform!r} must give one image of three channels, uint8 or float, not {found}.")
         return result
+
+
+def _as_pillow(image: NDArray[np.uint8]) -> Image.Image:
+    if image.flags.c_contiguous:
+        return Image.merge("RGB", [Image.fromarray(plane) for plane in image])
+    return Image.fromarray(image.transpose(1, 2, 0))  # a whole image, whose channels are interleaved
+
+
+def _seed_generators(seed: int) -> None:
+    # The three are the same algorithm, and one seed would give them related numbers.
+    random.seed(seed + 2**32)
+    np.random.seed(seed)  # noqa: NPY002
+    torch.default_generator.manual_seed(seed ^ 0x9E3779B9)
 
 
 @contextmanager

@@ -28,6 +28,7 @@ class Pipeline:
         transforms: in any order of stages.
         normalization: is left out if a transform gives normalised floats itself.
         dtype: of the finished images. With uint8 there is no float stage.
+        takes_whole_images: whether there is no geometry, and the first transform gets each image at its own size.
 
     Attributes:
         read_size, size: the height and width after the geometry, and in the end.
@@ -40,7 +41,10 @@ class Pipeline:
         traits: Traits,
         dtype: torch.dtype,
         output: Output,
+        *,
+        takes_whole_images: bool = False,
     ) -> None:
+        self.takes_whole_images = takes_whole_images
         self.dtype, self.output = dtype, output
         self.read_size = self.size = traits.size
         self.normalises_itself = False
@@ -78,10 +82,12 @@ class Pipeline:
         for transform, draws in self._of_kind(GeometryTransform, keys):
             transform.place(windows, draws)
 
-    def augment(self, images: np.ndarray, keys: Keys) -> np.ndarray:
-        """Run the byte stage on N x 3 x H x W."""
+    def augment(self, images: Any, keys: Keys) -> np.ndarray:
+        """Run the byte stage on N x 3 x `read_size`, or with `takes_whole_images` on N images of 3 x any size."""
+        size = self.read_size
         for transform, draws in self._of_kind(PixelTransform, keys):
-            shape = (len(images), 3, *transform.output_size(images.shape[2:]))
+            size = transform.output_size(size)
+            shape = (len(keys), 3, *size)
             result = transform.apply(images, draws)
             _check_result(transform, result, shape, np.float32 if transform.gives_floats else np.uint8)
             images = np.ascontiguousarray(result)  # the next kernel trusts what it is handed

@@ -21,10 +21,6 @@ RANDOM_OPERATIONS = tuple(operation for operation in OPERATIONS if operation != 
 
 
 class _Policy(PixelTransform):
-    @property
-    def moves_pixels(self) -> bool:
-        return True
-
     def __init__(self, interpolation: str | None, fill: int | Sequence[int]) -> None:
         name = type(self).__name__
         self.interpolation = (

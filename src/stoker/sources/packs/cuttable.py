@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from stoker.kernels import jpeg_walk
 from stoker.kernels.jpeg_cut import BRIDGE_BYTES, CODE_BYTES, FIELDS, cut
 from stoker.kernels.jpeg_walk import DC_SIZES
-from stoker.sources.jpeg import BASELINE, EXTENDED, START_OF_SCAN
+from stoker.sources.jpeg import BASELINE, EXTENDED, RESTART_INTERVAL, START_OF_SCAN
 from stoker.sources.rendering import Box, Piece
 
-HUFFMAN, QUANTIZATION, RESTART_INTERVAL, JFIF, ADOBE = 0xC4, 0xDB, 0xDD, 0xE0, 0xEE
+HUFFMAN, QUANTIZATION, JFIF, ADOBE = 0xC4, 0xDB, 0xE0, 0xEE
 LUMA_SAMPLINGS = (0x11, 0x21, 0x22, 0x12, 0x41)  # those that simplejpeg knows
 TABLE_BYTES = 16 + 256
 # What the checkpoints may add to a file, less the bytes of a record's other parts and of its place in the index.

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.errors import ConfigError
 from stoker.sources.annotations import Annotations
 from stoker.sources.class_folders import ClassFolders
+from stoker.sources.layouts import Layout
 from stoker.sources.listing import Listing
 from stoker.sources.packs.reader import Pack
 
@@ -64,8 +66,15 @@ class PackedFolders(ClassFolders):
         self._listings = {path: self._pack.listing(split) for split, path in self.paths.items()}
         self.paths |= {"unlabelled": unlabelled} if unlabelled else {}
         # The label file that the pack was made with need not be on this machine.
-        self.val_labels = val_labels if val_labels and val_labels.exists() else None
+        self.val_labels = self._named_val_labels = val_labels if val_labels and val_labels.exists() else None
+        if self.val_labels and "val" not in self.paths:
+            raise ConfigError(f"val_labels is set, but the pack {root} has no val split.\nLeave it unset.")
+        self.layout, self._doubts_folders = Layout({}, has_split_folders=True), True
         self.train_classes = self._pack.about["train_classes"]
+
+    @property
+    def format_name(self) -> str:
+        return f"a pack ({self._pack.about['settings']['mode']})"
 
     def classes_of(self, split: str, class_map: list[str]) -> tuple[list[str], NDArray[np.int64]]:
         if split == "val" and self.val_labels:

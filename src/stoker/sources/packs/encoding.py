@@ -1,5 +1,6 @@
 """From an image file to its record in a pack."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +38,9 @@ class Encoder:
         if mode == "jpeg":
             self.quality = self.quality or DEFAULT_QUALITY
 
-    def encode(self, contents: bytearray, max_pixels: int) -> Encoded:
-        """It raises BadImageError if the file cannot be decoded."""
-        image = ImageFile(contents, Decoding(exif_orientation=True, max_pixels=max_pixels))
+    def encode(self, contents: bytearray, decoding: Decoding) -> Encoded:
+        """It raises an ImageError if the file cannot be decoded."""
+        image = ImageFile(contents, replace(decoding, exif_orientation=True))
         height, width = image.stored_size
         if self.mode == "exact" and image.is_plain_jpeg and (record := index_jpeg(contents)):
             return Encoded(record, Encoding.CUTTABLE, height, width, image.orientation)

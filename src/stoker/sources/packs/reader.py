@@ -1,10 +1,12 @@
 """Open a pack, and read its images."""
 
+import io
 import json
-import mmap
 import os
+import threading
 import weakref
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from stoker.errors import ConfigError, DataError
-from stoker.sources.decoding import BadImageError, Decoding, ImageFile, OpenImage
+from stoker.sources.decoding import Decoding, ImageFile, OpenImage
+from stoker.sources.image_errors import BadImageError
 from stoker.sources.listing import Listing
 from stoker.sources.packs.cuttable import decode_box
 from stoker.sources.packs.format import (
@@ -29,46 +32,55 @@ from stoker.sources.packs.format import (
     shard_path,
 )
 from stoker.sources.rendering import Box, Piece
+from stoker.sources.stamps import stamp, stamps
 
 REMEDY = "Copy the pack again, or make it anew."
 KINDS = {"classes": "data=imagenet", "boxes": "data=coco"}
 
 
 class Pack:
-    """
+    """An open pack, which stays one consistent pack whatever happens to its files.
+
+    The index is held in memory and the shards are held open. Nothing is memory-mapped, as reading a mapped file that
+    has been cut off, which is the first thing that `cp` does, kills the process.
+
+    Args:
+        expected: the checksums that the pack had when another process opened it.
+
     Attributes:
         about: the kind, the settings, the shards' sizes, each split's number of images, and what the kind adds.
         records: a `RECORD` for each image of each split in turn.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, expected: dict[str, int] | None = None) -> None:
         self.root = root
-        checksums = _checksums_in_manifest(root)
+        self._checksums = _checksums_in_manifest(root)
+        if expected not in (None, self._checksums):
+            raise DataError(f"The pack {root} was replaced while it was in use.\nStart the run again.")
         try:
-            for name in (RECORDS, INDEX):
-                if xxh3_64_intdigest(np.memmap(root / name, mode="r").data) != checksums[name]:
-                    raise ValueError(f"{name} does not match its checksum")
-            self.records = np.asarray(np.load(root / RECORDS, mmap_mode="r"))
-            with np.load(root / INDEX) as index:
-                self.about: dict[str, Any] = json.loads(index["about"].tobytes())
+            self.records = np.load(io.BytesIO(self._checked_file(RECORDS)))
+            self._index = self._checked_file(INDEX)
+            self.about: dict[str, Any] = json.loads(self.arrays("about")[""].tobytes())
             if self.records.dtype != RECORD or self.records.shape != (sum(self.about["splits"].values()),):
                 raise ValueError(f"{RECORDS} does not match {INDEX}")
-        except (OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+        except (OSError, ValueError, EOFError, LookupError, TypeError, zipfile.BadZipFile) as error:
             raise DataError(f"The pack {root} is damaged or incomplete: {error}.\n{REMEDY}") from error
         self._descriptors: list[int] = []
         weakref.finalize(self, _close_all, self._descriptors)
-        self._shards = [self._map(number) for number in range(len(self.about["shards"]))]
+        for shard in range(len(self.about["shards"])):
+            self._open(shard)
+        self._stamps = list(map(stamp, self._descriptors))
         self._verified = np.zeros(len(self.records), np.bool_)
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Pack, (self.root,)
+    def __reduce__(self) -> tuple[type, tuple[Path, dict[str, int]]]:
+        return Pack, (self.root, self._checksums)
 
     def check_kind(self, kind: str) -> None:
         if self.about["kind"] != kind:
             raise ConfigError(f"The pack {self.root} holds {self.about['kind']}. Use {KINDS[self.about['kind']]}.")
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
-        with np.load(self.root / INDEX) as index:
+        with np.load(io.BytesIO(self._index)) as index:
             return {name.removeprefix(prefix): index[name] for name in index if name.startswith(prefix)}
 
     def listing(self, split: str) -> "PackedListing":
@@ -79,21 +91,34 @@ class Pack:
         unused = dict.fromkeys(("tars", "extents", "watched", "stamps"), nothing)
         return PackedListing(root=self.root, pack=self, first=first, **names, **unused)
 
-    def contents(self, record: int, shard: int, offset: int, size: int, checksum: int) -> NDArray[np.uint8]:
-        """A record's bytes. They are checked the first time that this process reads them."""
-        contents = self._shards[shard][offset : offset + size] if shard < len(self._shards) else np.empty(0, np.uint8)
-        if not self._verified[record]:
-            if len(contents) != size or xxh3_64_intdigest(contents.data) != checksum:
-                raise self.damaged(record, "it does not match its checksum")
-            self._verified[record] = True
-        return contents
+    def contents(self, record: int, start: int = 0, stop: int | None = None) -> NDArray[np.uint8]:
+        """A record's bytes, or a part of them.
+
+        Only a part of a record that has been checked, from a shard that has not changed since, is read unchecked.
+        """
+        shard, offset, size, checksum, *_ = self.records.item(record)
+        if shard >= len(self._descriptors) or offset + size > self.about["shards"][shard]:
+            raise self.damaged(record, "its entry is not valid")
+        descriptor, stop = self._descriptors[shard], size if stop is None else stop
+        try:
+            if self._verified[record] and stop - start < size:
+                part = _read_at(descriptor, stop - start, offset + start)
+                if stamp(descriptor) == self._stamps[shard]:
+                    return np.frombuffer(part, np.uint8)
+            whole = _read_at(descriptor, size, offset)
+        except OSError as error:
+            raise self.damaged(record, error.strerror) from error
+        if len(whole) < size:
+            raise self.damaged(record, "the file is cut off")
+        if xxh3_64_intdigest(whole) != checksum:
+            raise self.damaged(record, "it does not match its checksum")
+        self._verified[record] = True
+        return np.frombuffer(whole, np.uint8)[start:stop]
 
     def read_ahead(self, records: NDArray[np.int64]) -> None:
-        """Have the system fetch all these at once, as page faults would fetch them piece by piece."""
+        """Have the system fetch all these at once."""
         rows = self.records[records]
-        rows = rows[rows["shard"] < len(self._shards)]
-        for shard in set(rows["shard"].tolist()):
-            self._check_length(shard, os.fstat(self._descriptors[shard]).st_size)  # or reading would kill the process
+        rows = rows[rows["shard"] < len(self._descriptors)]
         if hasattr(os, "posix_fadvise"):  # macOS and Windows lack it
             for shard, offset, size in rows[["shard", "offset", "size"]].tolist():
                 os.posix_fadvise(self._descriptors[shard], min(offset, 2**62), size, os.POSIX_FADV_WILLNEED)
@@ -102,15 +127,18 @@ class Pack:
         shard = shard_path(self.root, int(self.records["shard"][record]))
         return DataError(f"Record {record} in {shard} is damaged: {cause}.\n{REMEDY}")
 
-    def _map(self, shard: int) -> NDArray[np.uint8]:
+    def _checked_file(self, name: str) -> bytes:
+        contents = (self.root / name).read_bytes()
+        if xxh3_64_intdigest(contents) != self._checksums[name]:
+            raise ValueError(f"{name} does not match its checksum")
+        return contents
+
+    def _open(self, shard: int) -> None:
         try:
-            self._descriptors.append(os.open(shard_path(self.root, shard), os.O_RDONLY))
-            self._check_length(shard, os.fstat(self._descriptors[-1]).st_size)
-            return np.frombuffer(mmap.mmap(self._descriptors[-1], 0, access=mmap.ACCESS_READ), np.uint8)
+            self._descriptors.append(os.open(shard_path(self.root, shard), os.O_RDONLY | getattr(os, "O_BINARY", 0)))
         except OSError as error:
             raise self.damaged(int(self.records["shard"].searchsorted(shard)), error.strerror) from error
-
-    def _check_length(self, shard: int, length: int) -> None:
+        length = os.fstat(self._descriptors[shard]).st_size
         if length < self.about["shards"][shard]:
             lost = (self.records["shard"] == shard) & (self.records["offset"] + self.records["size"] > length)
             raise self.damaged(int(lost.argmax()), f"the file is cut off after {length:,} bytes")
@@ -129,19 +157,28 @@ class PackedListing(Listing):
     def read_ahead(self, files: NDArray[np.int64]) -> None:
         self.pack.read_ahead(self.first + files)
 
+    def file_stamps(self, files: Iterable[int] | None = None) -> NDArray[np.int64]:
+        return stamps([])  # an open pack gives the images that it had, or an error
+
+    def read(self, file: int, limit: int = 0) -> bytearray:
+        """The file as it was, or nothing if it was packed in another form."""
+        record = self.first + file
+        return bytearray(
+            self.pack.contents(record).data if self.pack.records[record]["encoding"] == Encoding.FILE else 0
+        )
+
     def open(self, file: int, decoding: Decoding) -> OpenImage:
         record = self.first + file
-        shard, offset, size, checksum, encoding, height, width, orientation, _ = self.pack.records.item(record)
-        contents = self.pack.contents(record, shard, offset, size, checksum)
+        _, _, size, _, encoding, height, width, orientation, _ = self.pack.records.item(record)
         if encoding == Encoding.BAD:
-            raise BadImageError(contents.tobytes().decode(errors="replace"))
+            raise BadImageError(self.pack.contents(record).tobytes().decode(errors="replace"))
         if encoding == Encoding.FILE:
-            return ImageFile(bytearray(contents.data), decoding)
+            return ImageFile(self.read(file), decoding)
         is_raw = encoding == Encoding.RAW and size == 3 * height * width
         if not (height and width and 1 <= orientation <= 8 and (is_raw or encoding == Encoding.CUTTABLE)):
             raise self.pack.damaged(record, "its entry is not valid")
         decoding.check_size(height, width)
-        return _PackedImage(self.pack, record, contents, is_raw, (height, width), orientation, decoding)
+        return _PackedImage(self.pack, record, is_raw, (height, width), orientation, decoding)
 
     def faults(self, decoding: Decoding) -> dict[int, str]:
         """What is wrong with each bad image. The packer has tried them all."""
@@ -160,20 +197,21 @@ class _PackedImage(OpenImage):
         self,
         pack: Pack,
         record: int,
-        contents: np.ndarray,
         is_raw: bool,
         size: tuple[int, int],
         orientation: int,
         decoding: Decoding,
     ) -> None:
         super().__init__(size, orientation, decoding)
-        self._pack, self._record, self._contents, self._is_raw = pack, record, contents, is_raw
+        self._pack, self._record, self._is_raw = pack, record, is_raw
 
     def stored_piece(self, box: Box) -> Piece:
         if self._is_raw:
-            return Piece(self._contents.reshape(*self.stored_size, 3))
+            (top, _, bottom, _), (_, width) = box, self.stored_size
+            rows = self._pack.contents(self._record, 3 * width * top, 3 * width * bottom)
+            return Piece(rows.reshape(-1, width, 3), top)
         try:
-            return decode_box(self._contents, *self.stored_size, box)
+            return decode_box(self._pack.contents(self._record), *self.stored_size, box)
         except ValueError as error:
             raise self._pack.damaged(self._record, error) from error
 
@@ -191,6 +229,16 @@ def _checksums_in_manifest(root: Path) -> dict[str, int]:
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise DataError(f"The pack {root} is damaged or incomplete: {MANIFEST}: {error}.\n{REMEDY}") from error
     raise DataError(f"The pack {root} has version {version}, and this Stoker reads version {VERSION}.\nUpgrade Stoker.")
+
+
+def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:
+    with _SEEKING:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, size)
+
+
+_SEEKING = threading.Lock()
+_read_at = getattr(os, "pread", _seek_and_read)  # Windows lacks it
 
 
 def _close_all(descriptors: list[int]) -> None:

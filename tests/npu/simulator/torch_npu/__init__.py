@@ -5,6 +5,7 @@ subprocesses import it. Each process appends what it did to the file named by NP
 """
 
 import os
+import sys
 from contextlib import nullcontext
 from functools import cache
 from types import SimpleNamespace
@@ -215,3 +216,5 @@ class HCCL(dist.ProcessGroup):
 
 
 dist.Backend.register_backend("hccl", HCCL, devices=["npu"])
+sys.modules["torch_npu.npu"] = torch.npu
+sys.modules["torch_npu.npu.utils"] = SimpleNamespace(get_cann_version=lambda: os.environ.get("NPU_CANN", "9.0.0"))

@@ -1,0 +1,49 @@
+"""The one test of whether a file or a folder has changed."""
+
+import os
+import time
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+Stamp = tuple[int, int, int]  # the size, and the times of modification and of change in nanoseconds
+
+MISSING: Stamp = (-1, 0, 0)
+
+
+def stamp(path: str | os.PathLike[str] | int) -> Stamp:
+    """What tells this state of a path or an open file from any other, or `MISSING`.
+
+    The change time is part of it because tools that copy files set the modification time back.
+    """
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path for each file is slow)
+    except OSError:
+        return MISSING
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamps(paths: Iterable[str | os.PathLike[str]]) -> NDArray[np.int64]:
+    """The stamps of N paths, as N x 3."""
+    return np.fromiter(map(stamp, paths), np.dtype((np.int64, 3)))
+
+
+def wait_out_tick(latest: Stamp) -> None:
+    """Wait until a further change would get another stamp, before reading what is to be cached under this one.
+
+    A file system's clock moves in ticks, and two changes within one tick leave the same times.
+    """
+    _, _, changed_ns = latest
+    tick = 0.02 if changed_ns % 10**9 else 2
+    age = time.time() - changed_ns / 10**9
+    if 0 <= age < tick:
+        time.sleep(tick - age)
+
+
+def digest(found: NDArray[np.int64]) -> int:
+    """One number for N x 3 stamps, under which to cache what is read from their files next."""
+    if len(found):
+        wait_out_tick(found[found[:, 2].argmax()].tolist())
+    return xxh3_64_intdigest(found.tobytes())

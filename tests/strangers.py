@@ -1,7 +1,9 @@
 """A model and callbacks that know nothing of Stoker. Subprocesses find them through PYTHONPATH."""
 
+import atexit
 import os
 import signal
+import time
 from pathlib import Path
 
 import torch
@@ -64,3 +66,33 @@ class Witness(Callback):
     def on_train_batch_start(self, trainer, *_):
         if self.seed == 13 and trainer.global_rank == 1:
             raise ArithmeticError("rank 1 gave up")
+
+
+class StuckLikeNccl(Callback):
+    """One rank fails, while the others wait for it without noticing, and exiting blocks: all as under NCCL."""
+
+    def on_train_batch_start(self, trainer, *_):
+        atexit.register(time.sleep, 600)
+        Path(f"stuck{trainer.global_rank}").touch()
+        trainer.strategy.barrier()
+        if trainer.global_rank == int(os.environ["FAILING_RANK"]):
+            raise ArithmeticError("this rank gave up")
+        time.sleep(600)
+
+
+class CountCollectives(Callback):
+    """Writes how many reductions and barriers the strategy has made, and the number of ranks."""
+
+    def on_train_start(self, trainer, model):
+        self.calls = []
+        for name in ("reduce", "barrier"):
+            original = getattr(trainer.strategy, name)
+            setattr(
+                trainer.strategy,
+                name,
+                lambda *parts, call=original, **more: self.calls.append(1) or call(*parts, **more),
+            )
+
+    def on_train_batch_end(self, trainer, *_):
+        if trainer.is_last_batch:
+            Path(f"collectives{trainer.global_rank}").write_text(f"{len(self.calls)} {trainer.world_size}")

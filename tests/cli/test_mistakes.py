@@ -1,8 +1,10 @@
 import os
+import resource
 
 import pytest
+import torch
 
-from support import TINY, TRAIN, run_python, write_cifar
+from support import TINY, TRAIN, metrics_of, run_python, write_cifar
 
 
 def message_of(stoker, *overrides):
@@ -22,7 +24,17 @@ def message_of(stoker, *overrides):
         ("aug=basic,cutout", "add -m"),
         ("aug.cutout.length=8", "aug=cutout"),
         ("data.batchsize=3", "no such key"),
-        ("+data.batchsize=3", "batchsize"),
+        ("+data.batchsize=3", "Did you mean batch_size"),
+        ("lr=0.1", "Did you mean model.lr"),
+        ("+lr=0.5", "Did you mean model.lr"),
+        ("+epochs=3", "Did you mean trainer.max_epochs"),
+        ("+model.learning_rate=1", "no option learning_rate"),
+        ("+checkpoint.every_minute=1", "Did you mean checkpoint.every_minutes"),
+        ("+strategy.precision=16", "Did you mean trainer.precision"),
+        ("+logger.project=mine", "Nothing reads logger.project"),
+        ("pack.mode=jpeg", "stoker pack"),
+        ("data.val_size=9 metric=val/oddity", "Set metric_direction"),
+        ("data.val_size=9 metric=val/accuracy", "Did you mean val/acc"),
         ("data.batch_size=many", "whole number"),
         ("aug=cutout aug.cutout.length=-1", "Cutout length"),
         ("data.root=/données(1)", "Quote a value"),
@@ -70,3 +82,40 @@ def test_the_real_command_exits_without_a_traceback(tmp_path):
 def test_hydra_full_error_brings_the_traceback_back(tmp_path):
     result = run_python(TRAIN, "data=nothing", cwd=tmp_path, check=False, env=os.environ | {"HYDRA_FULL_ERROR": "1"})
     assert "Traceback" in result.stderr
+
+
+def test_an_added_key_that_an_interpolation_reads_is_no_mistake(stoker):
+    assert metrics_of(stoker("train", *TINY, "+rate=0.01", "model.lr=${rate}")) == metrics_of(
+        stoker("train", *TINY, "model.lr=0.01")
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "best_epoch"),
+    [("metric=val/mae", 0), ("metric=val_f1", 2), ("metric=val/oddity metric_direction=minimize", 0)],
+)
+def test_the_best_checkpoint_follows_the_metrics_direction(stoker, options, best_epoch):
+    own = ("model._target_=own_parts.Counting", "data.val_size=10", "trainer.max_epochs=3")
+    folder = stoker("train", *TINY, *own, *options.split())
+    assert torch.load(folder / "checkpoints/best.ckpt", weights_only=True)["epoch"] == best_epoch
+    assert "not one of Stoker's own" in message_of(stoker, "mode=test", f"ckpt_path={folder}/checkpoints/best.ckpt")
+
+
+def test_modules_left_in_eval_mode_are_warned_of(stoker):
+    with pytest.warns(UserWarning, match="in eval mode"):
+        stoker("train", *TINY, "model._target_=own_parts.LeftInEvalMode")
+
+
+def test_a_full_disk_is_named_and_a_killed_save_leaves_nothing(stoker, tmp_path):
+    options = (*TINY, "model.width=8", "hydra.run.dir=run", "ckpt_path=auto")
+    last = stoker("train", *options) / "checkpoints/last.ckpt"
+    whole = last.read_bytes()
+    (last.parent / ".last.ckpt.k1ll3d00").mkdir()
+    (last.parent / ".last.ckpt.k1ll3d00/last.ckpt").write_bytes(whole[:99])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) // 2, limits[1]))
+    try:
+        assert f"Cannot write {last}: File too large" in message_of(stoker, *options, "trainer.max_epochs=2")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_bytes() for path in last.parent.iterdir()] == [whole]

@@ -12,7 +12,9 @@ from support import REPOSITORY, TINY, TRAIN, composed, metrics_of, run_python, s
 
 
 def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
-    result = run_python(TRAIN, "trainer.max_epochs=3", "model.width=8", "data.batch_size=32", cwd=tmp_path)
+    result = run_python(
+        TRAIN, "trainer.max_epochs=3", "model.width=8", "data.batch_size=32", "strategy=cpu", cwd=tmp_path
+    )
     (folder,) = tmp_path.glob("outputs/*/*")
     assert metrics_of(folder)["test/acc"] > 0.8
     assert [path.name for path in (folder / "checkpoints").iterdir()] == ["last.ckpt"]
@@ -20,6 +22,12 @@ def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
     assert "Epoch 2" in result.stdout
     assert f"Results are in {folder}" in result.stdout
     assert "Warning" not in result.stderr
+    model, data, splits, classes, training, _ = result.stdout.splitlines()[:6]
+    assert (model[:22], model[-17:]) == ("fit: ResNet9Classifier", "on cpu in 32-true")
+    assert data.startswith("CIFARDataModule: demo in ")
+    assert splits.endswith("train 4,000, test 800")
+    assert classes.endswith("10 (disc, ring, square, frame, diamond, ...)")
+    assert training.endswith("32 x 32 pixels: RandomCrop, RandomHorizontalFlip, Normalize")
 
 
 def test_help_lists_the_groups_without_importing_torch(tmp_path):

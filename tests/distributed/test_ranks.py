@@ -43,7 +43,7 @@ def flat(batches):
     return [sample for batch in batches for sample in batch]
 
 
-@pytest.mark.parametrize(("key", "first"), [("fit True", 0), ("fit False", 0), ("resumed", 5)])
+@pytest.mark.parametrize(("key", "first"), [("fit True", 0), ("fit False", 0), ("bare", 0), ("resumed", 5)])
 def test_global_batches_and_their_pixels_are_those_of_one_process(run, key, first):
     assert global_batches(run, key, lambda step: step[1]) == [ids for _, ids, _ in run.alone[first:]]
     sums = [sum(parts) for parts in global_batches(run, key, lambda step: step[2:])]
@@ -82,7 +82,7 @@ def test_evaluation_counts_each_sample_once(run, cifar, mode):
     for seen in run.ranks if mode != "predict" else []:
         scores = {"mean_id": sum(expected) / len(expected), "one_epoch": 1}
         assert seen[f"{mode} scores"] == pytest.approx(scores, rel=1e-6)
-        assert seen["score in fit"] == pytest.approx(seen["validate scores"]["mean_id"])
+        assert seen["bare score"] == seen["score in fit"] == pytest.approx(seen["validate scores"]["mean_id"])
 
 
 def test_what_cannot_be_shared_is_the_same_error_on_every_rank(run):

@@ -121,3 +121,12 @@ def test_optuna_is_not_left_to_optimise_nothing(stoker, capsys):
 def test_two_commands_in_one_slurm_job_get_two_folders(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     assert run_name(["seed=1"]) == run_name(["seed=1", "ckpt_path=auto"]) != run_name(["seed=2"])
+
+
+def test_a_sweep_leaves_other_files_in_its_folder_alone(stoker, tmp_path):
+    (tmp_path / "sweep/notes").mkdir(parents=True)
+    (tmp_path / "sweep/notes/job.json").write_text('{"mine": 1}')
+    stoker("train", "-m", *TINY, "seed=0,1,2", "hydra.sweep.dir=sweep/earlier")
+    stoker("train", "-m", *TINY, "seed=3,4", "hydra.sweep.dir=sweep")
+    assert [row["seed"] for row in table(tmp_path / "sweep/summary.csv")] == ["3", "4"]
+    assert len(list(tmp_path.rglob("job.json"))) == 6

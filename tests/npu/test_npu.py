@@ -81,3 +81,9 @@ def test_detection_fits_and_scores_as_on_the_cpu(stoker, simulated, coco, tmp_pa
     expected = stoker("train", *options, "mode=validate", "ckpt_path=npu/checkpoints/best.ckpt")
     assert metrics_of(tmp_path / "npu") == pytest.approx(metrics_of(expected))
     assert metrics_of(expected)["val/mar100"] > 0
+
+
+def test_a_cann_that_fails_under_numpy_2_is_named(simulated):
+    status, output = simulated(TRAIN, *RUN, "strategy=npu", NPU_CANN="8.2.RC1")
+    assert status == 1
+    assert "CANN 8.2.RC1 does not work with NumPy 2" in output

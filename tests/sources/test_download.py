@@ -1,3 +1,4 @@
+import base64
 import hashlib
 import socket
 import subprocess
@@ -22,6 +23,7 @@ class Mirror(BaseHTTPRequestHandler):
         behaviour = server.script.pop(0) if server.script else "well"
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         server.starts.append(start)
+        server.secrets.add((self.headers.get("Authorization"), self.path.partition("?")[2]))
         if isinstance(behaviour, int) or start >= len(server.archive):
             return self.send_error(behaviour if isinstance(behaviour, int) else 416)
         start = 0 if behaviour in ("no ranges", "web page") else start
@@ -42,6 +44,7 @@ def mirror(cifar, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.archive, server.script, server.starts = archive_of(cifar.folder), [], []
+        server.secrets = set()
         server.url, server.md5 = f"http://127.0.0.1:{server.server_port}/", hashlib.md5(server.archive).hexdigest()
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -123,3 +126,28 @@ def test_processes_that_race_download_once(tmp_path, mirror):
         racer.stdin.write(b"\n")
     assert [int(racer.communicate(timeout=60)[0]) for racer in racers] == [len(mirror.archive)] * 3
     assert mirror.starts == [0]
+
+
+def test_a_mirror_that_sends_too_much_is_given_up(tmp_path, mirror, monkeypatch):
+    monkeypatch.setattr(download, "MAX_BYTES", 100_000)
+    with pytest.raises(StokerError, match="sends more than"):
+        fetch(tmp_path, mirror)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) == 0
+
+
+@pytest.mark.parametrize("given_in", ["command", "file"])
+def test_a_password_reaches_the_mirror_and_nothing_else(stoker, tmp_path, mirror, capfd, given_in):
+    url = mirror.url.replace("//", "//me:hunter2@") + "?token=hunter3"
+    choice = ["data=cifar10", f"data.mirrors='{url}'"]
+    if given_in == "file":
+        (tmp_path / ".mine/data").mkdir(parents=True)
+        (tmp_path / ".mine/data/private.yaml").write_text(f"defaults: [cifar10, _self_]\nmirrors: {url}\n")
+        choice = ["data=private", "model=resnet9"]
+    options = (f"data.md5='{mirror.md5}'", "data.root=new", "model.width=2", "trainer.max_epochs=1", "seed=0,1")
+    mirror.script = [404, 503]
+    with pytest.raises(SystemExit, match="HTTP 404") as stop:
+        stoker("train", "-m", *(["--config-dir", tmp_path / ".mine"] if given_in == "file" else []), *choice, *options)
+    assert mirror.secrets == {("Basic " + base64.b64encode(b"me:hunter2").decode(), "token=hunter3")}
+    written = [path.read_bytes() for path in (tmp_path / "multirun").rglob("*") if path.is_file()]
+    assert list(tmp_path.glob("multirun/*/*/1/metrics.json"))
+    assert not any(b"hunter" in text for text in [*written, *map(str.encode, [*capfd.readouterr(), stop.value.code])])

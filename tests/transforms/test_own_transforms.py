@@ -87,9 +87,7 @@ def test_timms_whole_transforms_with_their_size_and_normalisation(data, cifar):
     assert torch.equal(joined(module.test_dataloader())[0], torch.stack([evaluation(to_pillow(x)) for x in cifar.test]))
 
 
-def test_callables_run_in_processes_with_random_streams_that_never_repeat_but_rerun(data, monkeypatch):
-    monkeypatch.setattr("stoker.loading.streams.TASK_SAMPLES", 10)
-
+def test_callables_run_in_processes_with_random_streams_that_never_repeat_but_rerun(data):
     def stamps():
         loader = data(PerSample(stamp, takes="tensor"), dtype="uint8", num_workers=2, batch_size=10).train_dataloader()
         return joined([*loader, *loader])[0][:, 0, 0].contiguous().view(torch.int64)
@@ -100,6 +98,17 @@ def test_callables_run_in_processes_with_random_streams_that_never_repeat_but_re
     assert os.getpid() not in first[:, 0]
     assert [len(first[:, generator].unique()) for generator in (1, 2, 3)] == [200] * 3
     assert torch.equal(first[:, 1:], rerun[:, 1:])
+    assert len(first[:, 0].unique()) <= 2  # the processes last from pass to pass
+
+
+def test_a_callables_draws_depend_on_the_sample_alone(data):
+    crop = PerSample(v2.Compose([v2.RandomCrop(24), v2.ColorJitter(0.5)]))
+    before = torch.get_rng_state()
+    alone, shared = (
+        by_id(data(crop, num_workers=workers, batch_size=7 + workers).train_dataloader()) for workers in (0, 3)
+    )
+    assert torch.equal(alone, shared)
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 @pytest.mark.parametrize(

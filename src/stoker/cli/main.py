@@ -123,7 +123,7 @@ def _plain(config: DictConfig, command: str) -> Any:
     """The resolved config, with the keys that the user has set under `typed`."""
     job = HydraConfig.get()
     _redact_saved_configs(Path(job.runtime.output_dir), job.output_subdir)
-    overrides.check_all_are_read(config, command, [*job.overrides.task, *job.overrides.hydra])
+    overrides.check_all_are_read(config, command, job)
     plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     is_evaluated = plain["mode"] != "fit" and plain["ckpt_path"] is not None
     return plain | {"typed": overrides.typed_keys(config, job.overrides.task) if is_evaluated else []}

@@ -53,10 +53,13 @@ def typed_keys(config: DictConfig, overrides: Sequence[str]) -> list[str]:
     return keys
 
 
-def check_all_are_read(config: DictConfig, command: str, overrides: Sequence[str]) -> None:
-    """Refuse a key that was added, with + or in a file, and that neither Stoker nor an interpolation reads."""
+def check_all_are_read(config: DictConfig, command: str, job: Any) -> None:
+    """Refuse a key that was added, with + or in a file, and that neither Stoker nor an interpolation reads.
+
+    `job` is Hydra's own part of the config.
+    """
     known = _shipped("config.yaml")
-    text = OmegaConf.to_yaml(config) + " ".join(overrides)
+    text = OmegaConf.to_yaml(config) + OmegaConf.to_yaml(job)
     plain: Any = OmegaConf.to_container(config)
     for key, _ in _leaves(plain):
         section, _, inner = key.partition(".")
@@ -69,7 +72,7 @@ def check_all_are_read(config: DictConfig, command: str, overrides: Sequence[str
         )
         if not is_read:
             raise ConfigError(f"Nothing reads {key}.{similar_key(key)}\n--help lists the keys.")
-    for key in map(key_of, overrides):
+    for key in map(key_of, job.overrides.task):
         if (tool := key.partition(".")[0]) in TOOLS and command == "train":
             raise ConfigError(f"Nothing reads {key} in a training run.\nIt is for `stoker {tool}`.")
 
@@ -83,6 +86,7 @@ def similar_key(key: str) -> str:
         for file in sorted([*shared, *(f"{option}.yaml" for option in options_of(group))]):
             known += [f"{group}.{name}" for name, _ in _leaves(_shipped(f"{group}/{file}"))]
     known = [name for name in known if name != key and not name.endswith(("_target_", "defaults"))]
+    known = [name for name in known if name.partition(".")[0] not in TOOLS or key.startswith(TOOLS)]
     by_last_part = {name.rpartition(".")[2]: name for name in reversed(known)}
     last_part = key.rpartition(".")[2]
     closest = difflib.get_close_matches(last_part, by_last_part, n=1, cutoff=0.7)

@@ -34,7 +34,7 @@ Record = dict[str, Any]
 def recorded(folder: Path, number: int, overrides: Sequence[str]) -> Iterator[Metrics]:
     """Record a job around the block, which fills in the metrics. A job that is killed stays on record as failed."""
     metrics: Metrics = {}
-    settings = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+    settings = dict(redacted(override).lstrip("+").partition("=")[::2] for override in overrides)
     record = {"job": number, "settings": settings, "status": "failed", "metrics": metrics, "started": time.time_ns()}
 
     def save() -> None:

@@ -262,7 +262,7 @@ class StokerDataModule(DataModule, LoaderFactory, KeepsArguments):
         for name in checks.arguments_of(cls).intersection(cls.path_arguments, full_paths):
             if name in saved and os.path.exists(str(full_paths[name])):  # noqa: PTH110 (which raises for odd text)
                 saved[name] = full_paths[name]
-        return {name: value for name, value in saved.items() if name not in given}
+        return {name: value for name, value in saved.items() if name not in given and not name.startswith("_")}
 
     def distrust_saved_arguments(self, given: Collection[str]) -> None:
         """Turn off whatever would write or fetch, where a checkpoint and not the user has chosen the arguments."""

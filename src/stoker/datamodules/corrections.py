@@ -60,7 +60,8 @@ def saved_states(trainer: Trainer) -> list[dict[str, Any]]:
     """The states of Stoker's DataModules and loaders in the checkpoint that the running call was given."""
     if trainer.state.fn == "fit":
         waiting = _loop_to_restore(trainer).get("state_dict", {}).get("combined_loader")
-        return list(filter(is_state, waiting or trainer.fit_loop._combined_loader_states_to_load))
+        restored = trainer.fit_loop._combined_loader_states_to_load if trainer.fit_loop.is_resuming else []
+        return list(filter(is_state, waiting or restored))
     if trainer.ckpt_path:
         # Lightning has let go of it by now. One that is sharded, or holds code, is left unread.
         with suppress(Exception):
@@ -108,7 +109,7 @@ class Corrections(Callback):
     def repair_progress(self, trainer: Trainer) -> None:
         """Make a checkpoint from an epoch's end resume with the next unseen batch."""
         loop, waiting = trainer.fit_loop, _loop_to_restore(trainer)
-        if self._has_repaired or not (waiting or loop.restarting):
+        if self._has_repaired or not (waiting or loop.is_resuming):
             return
         self._has_repaired = True
         progress = progress_of(trainer)
@@ -116,6 +117,7 @@ class Corrections(Callback):
         if not waiting:
             loop.epoch_progress.load_state_dict(progress[EPOCHS])
             loop.epoch_loop.batch_progress.load_state_dict(progress[BATCHES])
+            loop.restarting = True  # whose setter decides from the counters
 
     def teardown(self, trainer: Any, model: LightningModule, stage: str) -> None:
         self.is_active = False

@@ -98,6 +98,7 @@ def _split_folders(folder: Folder, *, is_certain: bool) -> dict[str, Path]:
 def _candidates(folder: Folder) -> dict[str, list[FolderName]]:
     """The subfolders that may be splits. `seg_train` is one beside `seg_test`, and `freight_train` alone is not."""
     names = [name for name in map(FolderName, folder.subfolders) if name.split]
+    names = [name for name in names if name.rank is not None or name.text not in folder.tars]  # others are shards
     splits_by_subject = defaultdict(set)
     for name in names:
         splits_by_subject[name.subject].add(name.split)

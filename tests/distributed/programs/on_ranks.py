@@ -32,6 +32,12 @@ def ids(loader):
     return [batch[2].tolist() for batch in loader]
 
 
+# First, while there is no process group.
+bare, model = data(), Stranger()
+fitter = trainer()
+fitter.fit(model, bare.train_dataloader(), bare.val_dataloader())
+seen["bare"], seen["bare score"] = model.trained, fitter.callback_metrics["mean_id"].item()
+
 for sampler in (True, False):
     model = Stranger()
     saver = ModelCheckpoint(folder / str(sampler), "{step}", save_top_k=-1, every_n_train_steps=3)

@@ -146,7 +146,7 @@ def test_the_rest_is_refused_with_what_it_looks_like(tmp_path, description, mess
 
 
 def test_format_settles_a_doubt(tmp_path):
-    assert fitted(write(tmp_path / "a", "images/ masks/"), format="class_folders").class_names == ["images", "masks"]
+    assert fitted(write(tmp_path / "a", "all/images/ all/masks/"), format="class_folders").class_names == ["images", "masks"]
     root = write(tmp_path / "b", "bus/city/ bus/coach/ train/steam/ train/diesel/")
     assert fitted(root, format="class_folders").class_names == ["bus", "train"]
     assert fitted(root, format="split_folders").class_names == ["diesel", "steam"]

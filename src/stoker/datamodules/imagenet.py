@@ -131,6 +131,8 @@ class ImageNetDataModule(PhotoDataModule):
         remedy = super()._remedy_for_missing(split)
         if split != "train":
             return remedy
+        if self.split_names == ("unlabelled",):
+            self._folders.listing("unlabelled")  # which says so if there are no images at all
         if self._folders.layout.has_split_folders:
             remedy += " If the folders in root are the classes, set format=class_folders."
         return f"\n{self._folders.other_format() or remedy.strip()}"

@@ -54,11 +54,9 @@ def find_layout(root: Path, format: str | None) -> Layout:
         )
     if not root.is_dir():
         return Layout({"train": root})
-    if format == "class_folders":
-        return Layout({"train": root}, homes=(Folder(root),))
     base = next((folder for skip in range(3) if (folder := root.joinpath(*KAGGLE[skip:])).is_dir()), root)
     homes = [Folder(base)]
-    while not (splits := _split_folders(homes[-1], is_certain=format == "split_folders")):
+    while not (splits := _split_folders(homes[-1], format)):
         wrapped = _wrapped(homes[-1]) if len(homes) < MAX_WRAPPERS else None
         if wrapped is None and format == "split_folders":
             raise DataError(
@@ -83,13 +81,13 @@ def _wrapped(folder: Folder) -> Folder | None:
     return inner
 
 
-def _split_folders(folder: Folder, *, is_certain: bool) -> dict[str, Path]:
+def _split_folders(folder: Folder, format: str | None) -> dict[str, Path]:
     """Its subfolders by split, or nothing if they are not splits. A class may be called train, or valid, or test."""
     for name in folder.broken_links:
         if FolderName(name.removesuffix(".tar")).rank is not None:
             raise broken_link_error(folder.path / name)
-    candidates = _candidates(folder)
-    if not candidates or not (is_certain or _are_splits(folder, candidates)):
+    candidates = {} if format == "class_folders" else _candidates(folder)
+    if not candidates or not (format == "split_folders" or _are_splits(folder, candidates)):
         return {}
     chosen = {split: _best(folder, split, names) for split, names in candidates.items()}
     return {split: Path(folder.subfolders[best]) for split in SPLIT_NAMES if (best := chosen.get(split))}

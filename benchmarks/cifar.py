@@ -10,7 +10,7 @@ import torch
 from harness import Row, report
 from peers import DaliLoader, Images, ffcv_loader, torchvision_loader
 from stoker import CIFARDataModule
-from stoker.sources.cifar import CIFAR10
+from stoker.formats.cifar.dataset import CIFAR10
 from stoker.transforms import AutoAugment, Cutout, Transform
 
 BATCH_SIZE = 128

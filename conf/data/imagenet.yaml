@@ -3,3 +3,4 @@ defaults:
   - _self_
 
 _target_: stoker.ImageNetDataModule
+drop_last: true

@@ -7,14 +7,29 @@ from typing import TYPE_CHECKING, Any
 from stoker.errors import StokerError
 
 if TYPE_CHECKING:
-    from stoker.datamodules import ArrayDataModule, CIFARDataModule, CocoDataModule, DeviceBatches, ImageNetDataModule
+    from stoker.datamodules import (
+        ArrayDataModule,
+        CIFARDataModule,
+        CocoDataModule,
+        DeviceBatches,
+        ImageDataModule,
+        ImageNetDataModule,
+    )
     from stoker.tools.checking import check
     from stoker.tools.packing import pack
     from stoker.tools.previewing import preview
 
 _HOMES = {
     **dict.fromkeys(
-        ("ArrayDataModule", "CIFARDataModule", "CocoDataModule", "DeviceBatches", "ImageNetDataModule"), "datamodules"
+        (
+            "ArrayDataModule",
+            "CIFARDataModule",
+            "CocoDataModule",
+            "DeviceBatches",
+            "ImageDataModule",
+            "ImageNetDataModule",
+        ),
+        "datamodules",
     ),
     "check": "tools.checking",
     "preview": "tools.previewing",
@@ -25,6 +40,7 @@ __all__ = [
     "CIFARDataModule",
     "CocoDataModule",
     "DeviceBatches",
+    "ImageDataModule",
     "ImageNetDataModule",
     "StokerError",
     "check",

@@ -18,11 +18,16 @@ class KeepsArguments:
 
     _may_come_from_checkpoint: ClassVar[bool] = True  # only what reads and writes nothing when it is constructed
 
+    _datasets: ClassVar[tuple[str, ...]] = ()  # the arguments that are not saved, even if they are lists
     _constructor_call: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         made = super().__new__(cls)
-        made._constructor_call = tuple(map(to_plain, args)), {name: to_plain(value) for name, value in kwargs.items()}
+        named = {
+            name: {UNSAVED: "dataset"} if name in cls._datasets and value is not None else to_plain(value)
+            for name, value in kwargs.items()
+        }
+        made._constructor_call = tuple(map(to_plain, args)), named
         return made
 
     def _plain_arguments(self) -> dict[str, Any]:

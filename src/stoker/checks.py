@@ -39,6 +39,12 @@ def flag(name: str, value: Any) -> bool:
     return value
 
 
+def flags(owner: object, *names: str) -> None:
+    """Check that these attributes are true or false."""
+    for name in names:
+        flag(name, vars(owner)[name])
+
+
 def choice(name: str, value: T, options: Collection[Any]) -> T:
     if value not in list(options):
         raise ConfigError(f"{name} must be one of {', '.join(map(str, options))}; not {value!r}.")

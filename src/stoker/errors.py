@@ -20,6 +20,26 @@ class ResumeError(StokerError):
     """A checkpoint does not belong to this run."""
 
 
+class ImageError(Exception):
+    """Says why one image cannot be delivered, but not which it is. `Store.error_for` adds that for the user."""
+
+    remedy: str
+
+
+class BadImageError(ImageError):
+    """The file is missing, damaged, too large or in an unknown format."""
+
+    remedy = "Replace or remove it, or set on_bad_image=skip."
+
+
+class ConversionError(ImageError):
+    """The file is sound, but turning it into 8-bit RGB would ruin it. Skipping it would be wrong."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause)
+        self.remedy = remedy
+
+
 def printable(text: str) -> str:
     """A user's name for a message, where it must not move the cursor or fail to be encoded."""
     return text if text.isprintable() else ascii(text)

@@ -99,3 +99,7 @@ def locked(path: Path, remedy: str) -> Iterator[None]:
             yield
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error}.\n{remedy}") from error
+
+
+def optional_path(path: str | os.PathLike[str] | None) -> Path | None:
+    return None if path is None else user_path(path)

@@ -32,7 +32,7 @@ def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
 
 def test_help_lists_the_groups_without_importing_torch(tmp_path):
     result = run_python("-X", "importtime", TRAIN, "--help", cwd=tmp_path)
-    assert "data: cifar10, cifar100, coco, demo, demo_coco, demo_imagenet, imagenet" in result.stdout
+    assert "data: cifar10, cifar100, coco, demo, demo_coco, demo_imagenet, demo_images, imagenet, images" in result.stdout
     assert all(f"\n{group}: " in result.stdout for group in ("aug", "model", "strategy", "logger", "experiment"))
     assert " torch\n" not in result.stderr
     assert " numpy\n" not in result.stderr
@@ -87,7 +87,7 @@ def test_a_searched_cell_is_retrained(stoker):
     search = stoker("train", "experiment=cdarts_search", *small)
     genotype = json.loads((search / "genotype.json").read_text())
     assert [len(node) for cell in genotype.values() for node in cell] == [2] * 8
-    assert set(metrics_of(search)) == {"val/acc", "val/acc5", "val/loss"}
+    assert {name.split("/")[0] for name in metrics_of(search)} == {"val"}
     retrained = stoker("train", "experiment=cdarts_augment", f"model.genotype={search}/genotype.json", *small)
     saved = torch.load(retrained / "checkpoints/last.ckpt", weights_only=True)["hyper_parameters"]["genotype"]
     assert json.loads(json.dumps(saved)) == genotype
@@ -116,7 +116,7 @@ def test_every_option_builds(option, coco, tmp_path):
     config = composed(option, *["data=coco"] * option.startswith("model=ssd"))
     if "anchors" in config["data"]:
         config["data"]["root"], config["model"]["pretrained"] = None if "demo" in option else str(coco.root), False
-    if config["data"]["_target_"].endswith(".ImageNetDataModule"):
+    if config["data"]["_target_"].endswith((".ImageNetDataModule", ".ImageDataModule")):
         config["data"]["root"] = str(write_photos(tmp_path, {"a": 1, "b": 1}))
         config["model"]["pretrained"] = False
     if "genotype" in config["model"]:

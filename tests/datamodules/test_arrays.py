@@ -59,7 +59,7 @@ def test_statistics_are_measured_and_the_arrays_left_alone():
         ({"images": IMAGES[:, :3]}, "Set channels_first"),
         ({"labels": LABELS[:5]}, "6 images but 5 labels"),
         ({"labels": [-1] * 6}, "whole number from 0"),
-        ({"labels": [0.5] * 6}, "whole number from 0"),
+        ({"labels": [0.5] * 6, "task": "classification"}, "whole number from 0"),
         ({"labels": list("abcdef")}, "whole number from 0"),
         ({"labels": np.eye(3)[LABELS]}, "argmax"),
         ({"labels": [10**12] * 6}, "at most 10,000,000 classes"),

@@ -62,7 +62,7 @@ def test_other_preprocessing_is_said_once(tmp_path, caplog):
     root = write_photos(tmp_path / "photos", {"a": 10, "b": 10})
     path = saved(photos(root), tmp_path / "run.ckpt")
     validated_files(photos(root), path)
-    assert "preprocessing" not in caplog.text
+    assert "other preprocessing" not in caplog.text
     other = photos(root, normalize="symmetric")
     for _ in range(2):
         validated_files(other, path)
@@ -89,7 +89,7 @@ def test_relative_paths_lead_to_the_same_files_from_another_folder(tmp_path, mon
 )
 def test_a_checkpoint_decides_neither_where_to_write_nor_what_to_fetch(tmp_path, monkeypatch, kind, arguments):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("stoker.sources.download.download", lambda *_: pytest.fail("it fetched"))
+    monkeypatch.setattr("stoker.stores.download.download", lambda *_: pytest.fail("it fetched"))
     torch.save({"datamodule_hyper_parameters": arguments}, "shared.ckpt")
     with suppress(StokerError):
         kind.load_from_checkpoint("shared.ckpt").prepare_data()

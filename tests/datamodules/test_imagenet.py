@@ -8,9 +8,10 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as vision
 
 from stoker import CIFARDataModule, ImageNetDataModule, StokerError
-from stoker.sources import files
+from stoker.images import fetching
+from stoker.plans import Plan
+from stoker.stores import files
 from stoker.transforms import AutoAugment, Cutout, Draws, RandomHorizontalFlip, RandomResizedCrop, Resize
-from stoker.windows import Windows
 from strangers import Stranger
 from support import assert_same_distribution, by_id, joined, photo_like, quiet_trainer, same, to_pillow, write_photos
 
@@ -60,11 +61,11 @@ def test_evaluation_gives_pillows_pixels(photos, interpolation, size, scale, kee
 def test_training_gives_pillows_pixels(photos, monkeypatch, interpolation):
     drawn = []
 
-    def rendering(windows, *others, original=files.Rendering):
-        drawn.extend(zip(windows.resizing.regions.tolist(), windows.mirrored, strict=True))
-        return original(windows, *others)
+    def rendering(plan, *others, original=fetching.Rendering):
+        drawn.extend(zip(plan.regions.tolist(), plan.mirrored, strict=True))
+        return original(plan, *others)
 
-    monkeypatch.setattr(files, "Rendering", rendering)
+    monkeypatch.setattr(fetching, "Rendering", rendering)
     options = {"dtype": "uint8", "shuffle": False, "batch_size": 6, "num_workers": 0}
     loader = ImageNetDataModule(photos[0], (48, 40), interpolation=interpolation, **options).train_dataloader()
     images = torch.cat([joined(loader)[0] for _ in range(8)])
@@ -80,11 +81,11 @@ def test_training_gives_pillows_pixels(photos, monkeypatch, interpolation):
 
 @pytest.mark.parametrize(("height", "width"), [(375, 500), (600, 60), (2, 3)])
 def test_crops_are_drawn_as_torchvision_draws_them(height, width):
-    windows, count = Windows.whole(np.full(3000, height), np.full(3000, width)), 3000
-    RandomResizedCrop(8).place(windows, Draws(np.arange(count, dtype=np.uint64), "test"))
+    plan, count = Plan.whole(np.full((3000, 2), (height, width))), 3000
+    RandomResizedCrop(8).place(plan, Draws(np.arange(count, dtype=np.uint64), "test"))
     torch.manual_seed(0)
     theirs = [list(v2.RandomResizedCrop(8).make_params([torch.empty(3, height, width)]).values()) for _ in range(count)]
-    for pair in zip(windows.resizing.regions.T, np.array(theirs).T, strict=True):
+    for pair in zip(plan.regions.T, np.array(theirs).T, strict=True):
         assert_same_distribution(*pair)
 
 
@@ -134,7 +135,7 @@ def test_augmentation_does_not_depend_on_how_files_are_grouped(uneven, monkeypat
         )
 
     expected = images(batch_size=40, num_workers=0)
-    monkeypatch.setattr(files, "GROUP_BYTES", 2000)
+    monkeypatch.setattr(fetching, "GROUP_BYTES", 2000)
     assert torch.equal(images(batch_size=5, num_workers=3), expected)
 
 
@@ -145,7 +146,7 @@ def test_evaluation_pixels_are_kept_within_the_budget(uneven, monkeypatch, budge
     expected = [(images.clone(), labels) for images, labels in first]
     first[0][0].zero_()
     monkeypatch.setattr(
-        files.Listing, "open", lambda *parts, original=files.Listing.open: opened.append(1) or original(*parts)
+        files.Listing, "read", lambda *parts, original=files.Listing.read: opened.append(1) or original(*parts)
     )
     assert same(data.train_eval_dataloader(), expected)
     assert len(opened) == decoded

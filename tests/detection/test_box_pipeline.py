@@ -10,19 +10,17 @@ from torchvision.transforms import v2
 from scenes import COLOURS
 from stoker import CocoDataModule, StokerError
 from stoker import transforms as T
-from stoker.windows import Boxes, Windows
+from stoker.plans import Guides, Plan
 from support import assert_same_distribution, from_pillow, same
 
 PLAIN = {"match": False, "jitter": False, "dtype": "uint8", "train_on_crowds": True, "seed": 0}
 
 
 def placed(transform, corners, count=4000, size=(400, 600)):
-    windows = Windows.whole(*(np.full(count, side) for side in size))
-    windows.boxes = Boxes(
-        np.tile(np.array(corners, float).reshape(-1, 4), (count, 1)), np.arange(count + 1) * len(corners)
-    )
-    transform.place(windows, T.Draws(np.arange(count, dtype=np.uint64), "test"))
-    return windows.regions
+    guides = Guides(np.tile(np.array(corners, float).reshape(-1, 4), (count, 1)), np.arange(count + 1) * len(corners))
+    plan = Plan.whole(np.full((count, 2), size), guides)
+    transform.place(plan, T.Draws(np.arange(count, dtype=np.uint64), "test"))
+    return plan.windows
 
 
 @pytest.mark.parametrize(

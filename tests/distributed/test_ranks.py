@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import pytest
 from lightning.pytorch.callbacks import ModelCheckpoint
 
-from stoker import CIFARDataModule, ImageNetDataModule
-from stoker.loading import workers
+from stoker import CIFARDataModule, ImageNetDataModule, workers
 from stoker.transforms import Cutout
 from strangers import Stranger
 from support import joined, quiet_trainer, run_python, torchrun, write_photos

@@ -18,7 +18,7 @@ from support import by_id, joined, same, write_cifar
 
 @pytest.fixture
 def data(cifar, monkeypatch):
-    monkeypatch.setattr(streams, "TASK_PIXELS", 16 * 32 * 32)  # so that an epoch has several tasks
+    monkeypatch.setattr(streams, "CHUNK_PIXELS", 16 * 32 * 32)  # so that an epoch has several chunks
 
     def build(root=cifar.root, **options):
         return CIFARDataModule(root, **{"aug": [AutoAugment(), Cutout()], "batch_size": 8, "with_ids": True} | options)

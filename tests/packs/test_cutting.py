@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from stoker.sources.packs.cuttable import decode_box, index_jpeg
+from stoker.images.indexed_jpeg import decode_box, index_jpeg
 from support import photo_like, to_pillow
 
 

@@ -14,8 +14,8 @@ from torchvision.transforms import v2
 
 from scenes import write_coco
 from stoker import CIFARDataModule, CocoDataModule, ImageNetDataModule, StokerError, pack
-from stoker.sources.packs import writer
-from stoker.sources.packs.encoding import Encoder
+from stoker.images.encoding import Encoder
+from stoker.stores.packs import writer
 from stoker.transforms import PerSample, RandomCrop
 from support import joined, metrics_of, photo_like, run_python, same, to_pillow, write_photos
 
@@ -155,7 +155,7 @@ def encodings(monkeypatch):
 def test_a_killed_packer_leaves_no_pack_and_is_resumed(photos, exact, tmp_path, encodings):
     program = f"""
 import os, stoker
-from stoker.sources.packs import writer
+from stoker.stores.packs import writer
 writer.SHARD_BYTES, add = 60_000, writer.PackWriter.add
 def add_or_die(self, *record):
     add(self, *record)
@@ -237,7 +237,7 @@ def flip_a_bit(contents):
         ("index.npz", flip_a_bit, "index.npz does not match"),
         ("index.npz", lambda contents: b"", "damaged or incomplete"),
         ("pack.json", None, "damaged or incomplete"),
-        ("pack.json", lambda contents: json.dumps(json.loads(contents) | {"version": 2}).encode(), "Upgrade"),
+        ("pack.json", lambda contents: json.dumps(json.loads(contents) | {"version": 3}).encode(), "Upgrade"),
     ],
 )
 def test_damage_is_named(exact, tmp_path, name, change, message):

@@ -86,4 +86,5 @@ def test_its_checkpoint_resumes_in_mid_epoch(stoker, tmp_path):
 def test_its_checkpoint_alone_is_enough_to_repeat_its_score(stoker, tmp_path):
     write_photos(tmp_path / "photos", {"a": 14, "b": 10})
     scored = stoker("train", "mode=validate", f"ckpt_path={HERE}/stopped.ckpt")
-    assert metrics_of(scored) == pytest.approx(torch.load(HERE / "finished.pt", weights_only=True)["stopped"], rel=1e-4)
+    expected = torch.load(HERE / "finished.pt", weights_only=True)["stopped"]
+    assert {name: metrics_of(scored)[name] for name in expected} == pytest.approx(expected, rel=1e-4)

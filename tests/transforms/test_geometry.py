@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from stoker import ArrayDataModule, CIFARDataModule
-from stoker.sources.arrays import ArraySource
+from stoker.images.decoding import Decoding
+from stoker.images.fetching import fetch
+from stoker.plans import Plan
+from stoker.stores.arrays import Arrays
 from stoker.transforms import AutoAugment, CenterCrop, RandomCrop, RandomHorizontalFlip, Resize
 from stoker.transforms.draws import Draws
-from stoker.windows import Windows
 from support import by_id, from_pillow, photo_like, to_pillow
 
 sides = st.integers(1, 70)
@@ -19,11 +21,11 @@ def test_a_window_equals_pillows_pad_crop_and_mirror(height, width, out_height, 
     image, fill = photo_like(height, width), (1, 2, 3)
     top, left = top % (height + out_height + 2) - out_height - 1, left % (width + out_width + 2) - out_width - 1
 
-    def place(windows, rows):
-        windows.top[:], windows.left[:], windows.mirrored[:], windows.fill = top, left, mirrored, fill
-
+    [fetched] = fetch(Arrays(image[None]), np.zeros(1, np.int64), np.zeros(1, np.uint64), Decoding())
+    plan = Plan.whole(fetched.sizes)
+    plan.top[:], plan.left[:], plan.mirrored[:], plan.fill = top, left, mirrored, fill
     guarded = np.full((3, 3, out_height, out_width), 77, np.uint8)
-    ArraySource(image[None], np.zeros(1, np.int64)).read(np.zeros(1, np.int64), place, guarded[1:2])
+    fetched.render(plan, guarded[1:2])
     expected = Image.new("RGB", (out_width, out_height), fill)
     expected.paste(to_pillow(image), (-left, -top))
     np.testing.assert_array_equal(guarded[1], from_pillow(ImageOps.mirror(expected) if mirrored else expected))
@@ -33,10 +35,10 @@ def test_a_window_equals_pillows_pad_crop_and_mirror(height, width, out_height, 
 def test_offsets_and_flips_are_uniform_and_independent():
     count = 81 * 2 * 400
     keys = np.arange(count, dtype=np.uint64)
-    windows = Windows.whole(np.full(count, 32), np.full(count, 32))
-    RandomCrop(padding=4).place(windows, Draws(keys, "crop"))
-    RandomHorizontalFlip().place(windows, Draws(keys, "flip"))
-    outcomes, counts = np.unique([windows.top, windows.left, windows.mirrored], axis=1, return_counts=True)
+    plan = Plan.whole(np.full((count, 2), 32))
+    RandomCrop(padding=4).place(plan, Draws(keys, "crop"))
+    RandomHorizontalFlip().place(plan, Draws(keys, "flip"))
+    outcomes, counts = np.unique([plan.top, plan.left, plan.mirrored], axis=1, return_counts=True)
     assert outcomes.min() == -4
     assert outcomes.max() == 4
     assert len(counts) == 162

@@ -3,6 +3,7 @@ root: null
 aug: ${oc.select:aug,null}
 geometry: null
 normalize: dataset
+channels: 3 # or 1 for grey
 batch_size: 128
 global_batch_size: null
 eval_batch_size: null

@@ -2,7 +2,12 @@ defaults:
   - files
   - _self_
 
-drop_last: true
+# For a dataset of your own in place of root: +data.train._target_=..., and the same for val and test.
+image_column: null
+target: null
+columns: []
+worker_type: auto # or threads, processes
+task: null # follows the targets; or classification, multilabel, regression, unlabelled
 # These four follow a pretrained model, or else are 224, bilinear, 0.875 and true.
 image_size: null
 interpolation: null

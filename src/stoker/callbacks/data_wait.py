@@ -13,8 +13,6 @@ from torch import Tensor
 from stoker import checks
 from stoker.lightning_bases import Callback
 from stoker.loading.loader import Loader
-from stoker.sources.files import FileSource
-from stoker.sources.packs.reader import PackedListing
 
 log = logging.getLogger(__name__)
 
@@ -129,19 +127,10 @@ def _advice(trainer: Trainer) -> str:
     if not isinstance(loader, Loader):
         return "Give the loader more workers, or use one of Stoker's DataModules."
     stream, cores = loader.stream.plain, joblib.cpu_count() // trainer.num_devices
-    source = stream.builder.source
     if stream.workers < cores:
         return f"Set data.num_workers={cores}, as there are cores to spare."
     if stream.builder.pipeline.holds_gil:
         return "PerSample runs one image at a time: replace it with options from aug."
-    if isinstance(source, FileSource) and not isinstance(source.listing, PackedListing):
-        return (
-            "Run `stoker pack` with these options and pack.to=DEST, and set data.root=DEST: the pixels stay the same."
-        )
     if trainer.strategy.root_device.type != "cpu" and not stream.delivery.finishes_on_device:
         return "Set data.preprocess_on=device, to leave the float work to the accelerator."
-    if isinstance(source, FileSource) and isinstance(source.listing, PackedListing):
-        faster = {"exact": "jpeg", "jpeg": "raw"}.get(source.listing.pack.about["settings"]["mode"])
-        if faster:
-            return f"A pack with pack.mode={faster} pack.max_side=500 loads faster, at some loss of detail."
-    return "It needs more cores for each device, or a faster disk."
+    return stream.builder.split.store.faster_form or "It needs more cores for each device, or a faster disk."

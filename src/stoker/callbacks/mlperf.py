@@ -11,6 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from stoker import checks
 from stoker.errors import ConfigError
+from stoker.lightning_internals import syncs_batch_norm
 
 
 class MLPerfLog(Callback):
@@ -53,7 +54,7 @@ class MLPerfLog(Callback):
             "eval_samples": data.split_sizes.get("val", 0),
             "max_samples": 1 if data.crop == "mlperf" else 40,
             "global_batch_size": batch_size,
-            "model_bn_span": batch_size // (1 if trainer._accelerator_connector._layer_sync else trainer.world_size),
+            "model_bn_span": batch_size // (1 if syncs_batch_norm(trainer) else trainer.world_size),
             "opt_weight_decay": optimization.weight_decay,
             "opt_base_learning_rate": trainer.optimizers[0].defaults["lr"],
             "opt_learning_rate_decay_boundary_epochs": optimization.decay_epochs,

@@ -15,6 +15,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from stoker import checks
 from stoker.cli.results import DEFAULT_METRICS, direction
 from stoker.errors import ConfigError, did_you_mean
+from stoker.lightning_internals import batch_index
 from stoker.storage import replacing
 
 SECONDS_BETWEEN_POLLS, MAX_STEPS_BETWEEN_POLLS = 2.0, 100
@@ -25,12 +26,13 @@ class Checkpoints(Checkpoint):
     """Saves `best.ckpt` by `monitor`, and `last.ckpt` after each epoch, at intervals, at an early stop and on SIGTERM.
 
     Args:
-        monitor: a metric, or None for the first of the usual ones that the model logs.
+        monitor: a metric, or None for the task's own or else `val/loss`.
         given_direction: whether to `minimize` or `maximize` it, if its name does not tell.
         every_minutes, every_n_steps: intervals within an epoch. None is never.
     """
 
     folder: Path  # set once the ranks have agreed on it
+    default_metric = "val/acc"  # the task's
     has_validation = True  # a test curve alone chooses nothing
 
     def __init__(
@@ -126,7 +128,7 @@ class Checkpoints(Checkpoint):
     def _logged_monitor(self, trainer: Trainer) -> str | None:
         """The metric that chooses the best checkpoint. None only if none was asked for and validation logs nothing."""
         logged = sorted(name for name in trainer.callback_metrics if not name.startswith(("train", "arch/", "test/")))
-        wanted = [self.monitor] if self.monitor else DEFAULT_METRICS
+        wanted = [self.monitor] if self.monitor else [self.default_metric, "val/loss"]
         found = next((name for name in wanted if name in trainer.callback_metrics), None)
         if found is None and (self.monitor or logged):
             raise ConfigError(
@@ -177,4 +179,4 @@ def _highest_on_any_rank(trainer: Trainer, *values: float) -> list[float]:
 
 def _holds_gradients(trainer: Trainer) -> bool:
     """Whether gradients have accumulated that a checkpoint would lose."""
-    return not trainer.is_last_batch and (trainer.fit_loop.batch_idx + 1) % trainer.accumulate_grad_batches != 0
+    return not trainer.is_last_batch and (batch_index(trainer) + 1) % trainer.accumulate_grad_batches != 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from stoker.errors import ConfigError
-from stoker.loading.launch import launched_by_srun, number_in
+from stoker.launch import launched_by_srun, number_in
 
 
 def refuse_mpirun() -> None:

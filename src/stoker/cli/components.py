@@ -1,5 +1,6 @@
 """Build a job's DataModule and model from its config, and from the checkpoint that it evaluates."""
 
+from functools import partial
 from typing import Any
 
 from hydra.utils import get_object, instantiate
@@ -9,12 +10,13 @@ from stoker import checks
 from stoker.checkpoint_files import section
 from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
 from stoker.cli.saved_runs import SavedRun
-from stoker.datamodules import CocoDataModule, StokerDataModule
+from stoker.datamodules import StokerDataModule
 from stoker.errors import ConfigError, ResumeError
 from stoker.models import SSD, Classifier
+from stoker.models.base import StokerModule
 from stoker.models.initial_weights import take_weights
 from stoker.models.timm_models import pretrained_config
-from stoker.sources.class_maps import are_imagenet1k, imagenet1k
+from stoker.targets.class_maps import are_imagenet1k, imagenet1k
 
 Config = dict[str, Any]
 
@@ -40,6 +42,8 @@ def build_data(config: Config, saved: SavedRun | None = None) -> StokerDataModul
     data = _construct(options, from_files)
     if saved and (from_files.get("root") or not _names_its_class(config, "data")):
         data.distrust_saved_arguments(_typed(config, "data"))
+    if saved and saved.state:
+        data.loaders.score_checkpoint(saved.state)
     may_keep_head = not saved and _is_unset(options, "classes") and _has_imagenet_head(weights)
     if (
         may_keep_head
@@ -67,7 +71,7 @@ def _saved_data(config: Config, saved: SavedRun) -> tuple[Config, Config]:
     from_files = saved.data_arguments(kind, name, typed - parts.keys())
     _merge_typed_parts(options, from_files, parts)
     if "classes" in checks.arguments_of(kind) and "classes" not in typed:
-        from_files["classes"] = saved.classes
+        from_files["classes"] = saved.classes or None
     return options, from_files
 
 
@@ -76,7 +80,8 @@ def build_model(
 ) -> LightningModule:
     """The model of the config, or of the `saved` run under the options that were typed.
 
-    One that has `num_classes`, `image_shape`, `anchors` or `keep_head` and leaves them null takes them from the data.
+    One that has `num_classes`, `image_shape`, `task`, `target_scale`, `anchors` or `keep_head` and leaves them null
+    takes them from the data.
     """
     options, from_files = _saved_model(config, saved) if saved else (dict(config["model"]), {})
     has_weights = resumes or saved is not None
@@ -87,11 +92,7 @@ def build_model(
         lacks_head = options.get("pretrained") and "keep_head" in options
         head = ", and a pretrained head fits ImageNet's classes only" if lacks_head else ""
         raise ConfigError(f"mode={config['mode']} needs trained weights{head}. Set ckpt_path to a checkpoint.")
-    if options["_target_"].startswith("stoker.") and _is_ssd(options) != isinstance(data, CocoDataModule):
-        raise ConfigError("model=ssd goes with data that has boxes, and the other models with data that has none.")
-    from_data: Config = {"num_classes": data.num_classes, "image_shape": [3, *data.resolution], "keep_head": False}
-    if isinstance(data, CocoDataModule) and data.anchors:
-        from_data["anchors"] = data.anchors.table
+    _check_task(get_object(options["_target_"]), data)
     init_from = options.pop("init_from", None)
     if (
         options["_target_"].startswith("stoker.")
@@ -99,18 +100,38 @@ def build_model(
         and (saved or (_is_ssd(options) and (resumes or init_from)))
     ):
         options["pretrained"] = False  # its weights would be replaced
-    model = _construct(
-        options, {key: value for key, value in from_data.items() if _is_unset(options, key)} | from_files
-    )
+    unset = [key for key in options if options[key] is None and key not in from_files]
+    from_data = {key: value for key in unset if (value := _from_data(key, data)) is not None}
+    model = _construct(options, from_data | from_files)
     if init_from is not None and not has_weights:
         checkpoint = AtomicCheckpointIO().load_checkpoint(existing_checkpoint("model.init_from", init_from))
         take_weights(model, section(checkpoint, "state_dict"), data.num_classes)
-    if saved and isinstance(model, Classifier | SSD) and saved.classes not in (None, data.class_names):
+    if saved and isinstance(model, Classifier | SSD) and saved.classes and saved.classes != data.class_names:
         raise ResumeError(
-            f"The checkpoint's classes are not those of this data: it has {saved.classes[:3]}, and the data "  # type: ignore[index]
+            f"The checkpoint's classes are not those of this data: it has {saved.classes[:3]}, and the data "
             f"{data.class_names[:3]}, to begin with.\nLeave the data options unset to use the run's own."
         )
     return model
+
+
+def _check_task(kind: object, data: StokerDataModule) -> None:
+    if not (isinstance(kind, type) and issubclass(kind, StokerModule)) or data.task_name in kind.tasks:
+        return
+    if data.task_name != "unlabelled" or "detection" in kind.tasks:
+        raise ConfigError("model=ssd goes with data that has boxes, and the other models with data that has none.")
+    advice = data.contents.dataset.advice_without_train()
+    raise ConfigError(f"These images have no labels, which {kind.__name__} needs.\n{advice}")
+
+
+def _from_data(key: str, data: StokerDataModule) -> object:
+    """The value of a model's argument that follows the data, or None."""
+    if key == "num_classes":
+        return data.num_classes
+    if key == "image_shape":
+        return [data.channels, *data.resolution]
+    if key == "keep_head":
+        return False
+    return data.contents.task.model_argument(key, partial(data.contents.samples, "train"))
 
 
 def _saved_model(config: Config, saved: SavedRun) -> tuple[Config, Config]:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 from lightning.pytorch.accelerators import AcceleratorRegistry, CUDAAccelerator, MPSAccelerator
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from stoker import checks
+from stoker import checks, launch
 from stoker.cli.components import Config
 from stoker.errors import ConfigError
-from stoker.loading import launch
 from stoker.npu import NPUAccelerator
 
 GPUS = {"cuda": CUDAAccelerator, "mps": MPSAccelerator}

@@ -18,11 +18,12 @@ from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
 from stoker.cli.failures import FailureWatch
 from stoker.cli.hardware import Hardware
 from stoker.cli.loggers import finishing_logs, quieten_logs
-from stoker.cli.predictions import write_predictions
 from stoker.cli.results import Metrics
 from stoker.cli.saved_runs import RecordRun, SavedRun
 from stoker.cli.trainer import build_trainer
 from stoker.errors import ConfigError, printable
+from stoker.lightning_internals import check_parts
+from stoker.models import Classifier
 from stoker.models.base import from_all_ranks
 from stoker.storage import remove_drafts
 
@@ -56,6 +57,7 @@ class _Job:
         if config["data_wait"]:
             callbacks.append(checks.settings("data_wait", config["data_wait"], DataWait))
         self.trainer = build_trainer(config, hardware, folder, callbacks)
+        check_parts(self.trainer)
         self.trainer.strategy.setup_environment()  # connects the ranks, so that all can take rank 0's folder
         watch.start(self.trainer)
         self.folder = self.trainer.strategy.broadcast(folder)
@@ -74,6 +76,13 @@ class _Job:
             config = config | {"trainer": config["trainer"] | {"precision": saved.precision}}
             self.trainer = build_trainer(config, hardware, folder, callbacks)
         self.data = build_data(config, saved)
+        self.checkpoints.default_metric = default = self.data.contents.task.default_metric
+        if (optimised := config.get("sweeper_direction")) and not metric:
+            metric = default
+            if results.direction(default, None) != optimised:
+                raise ConfigError(
+                    f"The sweeper is set to {optimised}, which is wrong for {default}. Set metric={default}."
+                )
         self.checkpoints.has_validation = "val" in self.data.split_names
         if (monitor or metric.startswith("val/")) and not self.checkpoints.has_validation:
             raise ConfigError(f"metric={metric} needs a validation set. Set data.val_size.")
@@ -112,13 +121,20 @@ class _Job:
 
     def evaluate(self, mode: str, ckpt_path: Path | None) -> Metrics:
         scores = getattr(self.trainer, mode)(self.model, datamodule=self.data, ckpt_path=ckpt_path, verbose=False)
-        return {name: value for of_loader in scores for name, value in of_loader.items()}
+        metrics = {name: value for of_loader in scores for name, value in of_loader.items()}
+        if isinstance(self.model, Classifier):
+            for split in {name.partition("/")[0] for name in metrics} & {"val", "test"}:
+                metrics |= self.model.scores_by_class(split, self.data.class_names)
+        return metrics
 
     def predict(self) -> Metrics:
         own: Any = self.trainer.predict(self.model, datamodule=self.data, ckpt_path=self.ckpt_path)
         batches = from_all_ranks(own, self.trainer)
         if self.trainer.is_global_zero:
-            write_predictions(self.folder, batches, self.data)
+            contents = self.data.contents
+            split = contents.samples(self.data.predict_split)
+            names = contents.class_names or [str(label) for label in range(self.model.hparams.get("num_classes", 0))]
+            contents.task.write_predictions(self.folder, batches, split, names, contents.dataset)
         return {}
 
     def _checkpoint_to_load(self, config: Config) -> Path | None:

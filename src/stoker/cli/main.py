@@ -13,13 +13,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from stoker import launch
 from stoker.cli import cluster, overrides
 from stoker.cli.groups import describe_groups
 from stoker.cli.messages import as_stoker_errors, short_errors
-from stoker.cli.results import DEFAULT_METRICS, default_metric
-from stoker.cli.sweeps import optimises, recorded, share_memory, sweep_summary, typed_direction
+from stoker.cli.results import DEFAULT_METRICS
+from stoker.cli.sweeps import optimises, recorded, share_memory, sweep_summary, sweeper_direction, typed_direction
 from stoker.errors import ConfigError
-from stoker.loading import launch
 from stoker.secrets import redacted
 from stoker.storage import replacing
 
@@ -28,7 +28,7 @@ COMMANDS = {
     "prepare": "fetch the data and weights that the same overrides would train with",
     "check": "read the whole dataset, and report its faults and statistics",
     "preview": "draw original images beside what the model receives",
-    "pack": "write an image dataset to pack.to, from which it loads faster",
+    "pack": "write the dataset to pack.to, from which it loads faster",
 }
 
 
@@ -90,7 +90,6 @@ def _train(config: DictConfig) -> float | None:
     job = HydraConfig.get()
     folder, sweeping = Path(job.runtime.output_dir), job.mode == RunMode.MULTIRUN
     if sweeping and optimises(job):
-        config.metric = config.metric or default_metric(config)
         config.metric_direction = config.metric_direction or typed_direction(job)
     record: Any = (
         recorded(folder, job.job.num, job.overrides.task) if sweeping and cluster.is_leader() else nullcontext({})
@@ -98,7 +97,10 @@ def _train(config: DictConfig) -> float | None:
     try:
         with record as metrics, as_stoker_errors():
             share_memory(job)
-            metrics |= run_on_all_ranks(_plain(config, "train"), folder)
+            plain = _plain(config, "train")
+            if sweeping and optimises(job):
+                plain["sweeper_direction"] = sweeper_direction(job, config)
+            metrics |= run_on_all_ranks(plain, folder)
             if config.metric is not None and config.metric not in metrics:
                 raise ConfigError(f"metric={config.metric} is none of this run's: {', '.join(metrics)}.")
     except Exception as error:

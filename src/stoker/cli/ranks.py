@@ -16,6 +16,7 @@ from typing import Any
 import torch.multiprocessing
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
+from stoker import launch
 from stoker.cli import cluster
 from stoker.cli.checkpoints import TERMINATED
 from stoker.cli.components import Config
@@ -24,7 +25,6 @@ from stoker.cli.hardware import Hardware, choose_hardware
 from stoker.cli.job import run_job
 from stoker.cli.results import Metrics
 from stoker.errors import ConfigError, StokerError
-from stoker.loading import launch
 
 
 def run_on_all_ranks(config: Config, folder: Path) -> Metrics:

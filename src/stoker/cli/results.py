@@ -4,7 +4,6 @@ import json
 import re
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from stoker import checks
 from stoker.errors import ConfigError
@@ -14,7 +13,8 @@ Metrics = dict[str, float]
 
 
 # With no `metric`, the first of these that the model logs is the one that counts.
-DEFAULT_METRICS = ("val/acc", "val/map", "val/loss")
+DEFAULT_METRICS = ("val/acc", "val/map", "val/mae", "val/loss")
+FOR_ONE_CLASS = re.compile(r"(val|test)/(ap|acc|f1|mae|rmse)/.*", re.DOTALL)
 WORDS_BY_DIRECTION = {
     "minimize": {"loss", "error", "err", "mae", "mse", "rmse", "nll", "perplexity", "fid", "bpd"},
     "maximize": {
@@ -38,17 +38,12 @@ WORDS_BY_DIRECTION = {
 }
 
 
-def default_metric(config: Any) -> str:
-    """What a sweeper optimises if `metric` is unset."""
-    return "val/map" if "anchors" in config["data"] else "val/acc"
-
-
 def direction(metric: str, given: str | None) -> str:
     """`minimize` or `maximize`: the `given` one, or the one that the metric's name leaves no doubt of."""
     if given is not None:
         return checks.choice("metric_direction", given, WORDS_BY_DIRECTION)
-    if "/ap/" in metric:  # the rest is a class's name
-        return "maximize"
+    if of_class := FOR_ONE_CLASS.fullmatch(metric):
+        metric = of_class[2]  # the rest is the class's name
     words = set(re.findall(r"[a-z]+", metric.lower()))
     if "loss" in metric or words & {"error", "err"}:  # as in dice_loss and top5_error
         return "minimize"
@@ -74,6 +69,6 @@ def report(metrics: Metrics, folder: Path, headline: str) -> None:
     earlier = json.loads(path.read_text()) if path.exists() else {}
     with replacing(path) as draft:
         draft.write_text(json.dumps(earlier | metrics, indent=2) + "\n")
-    shown = {name: value for name, value in sorted(metrics.items()) if "/ap/" not in name}  # one for each class
+    shown = {name: value for name, value in sorted(metrics.items()) if not FOR_ONE_CLASS.fullmatch(name)}
     scores = "".join(f"  {name:{max(10, *map(len, shown))}} {value:.4f}\n" for name, value in shown.items())
     print(f"\n{headline}\n{scores}Results are in {folder}", flush=True)

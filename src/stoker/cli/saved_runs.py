@@ -14,8 +14,8 @@ from stoker import checks, datamodules, models
 from stoker.arguments import from_plain
 from stoker.checkpoint_files import section
 from stoker.datamodules import StokerDataModule
-from stoker.datamodules.corrections import states_in
 from stoker.errors import ResumeError
+from stoker.lightning_internals import states_in
 from stoker.loading.state import check_state
 from stoker.models.base import StokerModule
 
@@ -23,6 +23,7 @@ RUN_KEY = "stoker_run"
 PRECISIONS = ("64-true", "32-true", "16-true", "16-mixed", "bf16-true", "bf16-mixed")
 DATA_MODULES = (
     "CIFARDataModule",
+    "ImageDataModule",
     "ImageNetDataModule",
     "CocoDataModule",
     "DemoImageNetDataModule",
@@ -38,7 +39,7 @@ MODELS = {
     "dropout": "ResNet9Classifier",
 }
 # What a model needs of any data that it is given.
-PREPROCESSING = {"normalize", "output", "dtype", "device_batches", "with_ids"}
+PREPROCESSING = {"normalize", "channels", "output", "dtype", "device_batches", "with_ids"}
 PREPROCESSING_OF_PHOTOS = {
     "image_size",
     "eval_image_size",
@@ -70,11 +71,16 @@ class SavedRun:
     checkpoint: dict[str, Any]
 
     @cached_property
-    def classes(self) -> list[str] | None:
-        for state in states_in(self.checkpoint):
+    def state(self) -> dict[str, Any] | None:
+        """That of its DataModule or loader."""
+        states = states_in(self.checkpoint)
+        for state in states:
             check_state(state)
-            return state["classes"]
-        return None
+        return states[0] if states else None
+
+    @property
+    def classes(self) -> list[str]:
+        return self.state["classes"] if self.state else []
 
     @property
     def precision(self) -> str | None:
@@ -106,8 +112,9 @@ class SavedRun:
                 kind
             )
             saved = {key: value for key, value in saved.items() if key in wanted}
-        elif "root" in typed:  # the run's other paths belong to its own root
-            saved = {key: value for key, value in saved.items() if key not in own.path_arguments}
+        elif typed & {"root", "train", "val", "test"}:  # the run's other paths belong to its own root
+            kept = () if "root" in typed else ("image_column", "target", "columns")
+            saved = {key: value for key, value in saved.items() if key not in own.data_arguments or key in kept}
         if typed & {"root", "unlabelled"}:
             saved.pop("predict_on", None)
         if "image_size" in typed:

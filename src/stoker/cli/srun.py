@@ -4,7 +4,7 @@ import os
 
 from lightning.pytorch.plugins.environments import ClusterEnvironment, SLURMEnvironment
 
-from stoker.loading.launch import launched_by_srun, number_in
+from stoker.launch import launched_by_srun, number_in
 
 
 class SrunEnvironment(ClusterEnvironment):

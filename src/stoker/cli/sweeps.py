@@ -18,11 +18,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, read_write
 
 from stoker.cli import cluster
-from stoker.cli.results import Metrics, direction
-from stoker.cli.tables import write_csv
+from stoker.cli.results import FOR_ONE_CLASS, Metrics, direction
 from stoker.errors import StokerError
 from stoker.secrets import redacted
 from stoker.storage import replacing
+from stoker.tables import write_csv
 
 RECORD = "job.json"
 RECORD_KEYS = {"job", "settings", "status", "metrics", "started"}
@@ -55,6 +55,11 @@ def recorded(folder: Path, number: int, overrides: Sequence[str]) -> Iterator[Me
 
 def optimises(hydra_config: Any) -> bool:
     return "direction" in hydra_config.sweeper
+
+
+def sweeper_direction(hydra_config: Any, config: DictConfig) -> str:
+    """In which direction the sweeper is optimising. A job is not told what `SweepWatcher` has set."""
+    return typed_direction(hydra_config) or direction(config.metric or "val/acc", config.metric_direction)
 
 
 def typed_direction(hydra_config: Any) -> str | None:
@@ -132,7 +137,7 @@ def _summarise(folder: Path, records: list[Record]) -> None:
 
     all_keys = dict.fromkeys(key for record in records for key in record["settings"])
     keys = [key for key in all_keys if len({record["settings"].get(key) for record in records}) > 1]
-    names = sorted({name for record in records for name in record["metrics"] if "/ap/" not in name})
+    names = sorted({name for record in records for name in record["metrics"] if not FOR_ONE_CLASS.fullmatch(name)})
     tables = {"summary.csv": _job_table(records, keys, names)}
     if "seed" in keys:
         tables["summary_over_seeds.csv"] = _seed_table(records, [key for key in keys if key != "seed"], names)

@@ -1,10 +1,10 @@
-"""LightningDataModules. The base class owns loaders, sharding and state; a dataset adds its sources and splits."""
+"""LightningDataModules. One class has Lightning's hooks, and each public one chooses a dataset and a recipe."""
 
 from stoker.datamodules.arrays import ArrayDataModule
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.cifar import CIFARDataModule
 from stoker.datamodules.coco import CocoDataModule, DemoCocoDataModule
-from stoker.datamodules.imagenet import DemoImageNetDataModule, ImageNetDataModule
+from stoker.datamodules.images import DemoImageNetDataModule, ImageDataModule, ImageNetDataModule
 from stoker.loading.device_batches import DeviceBatches
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "DemoCocoDataModule",
     "DemoImageNetDataModule",
     "DeviceBatches",
+    "ImageDataModule",
     "ImageNetDataModule",
     "StokerDataModule",
 ]

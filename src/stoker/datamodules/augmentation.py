@@ -1,13 +1,16 @@
 """From a DataModule's arguments to its two pipelines."""
 
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from stoker import checks
+from stoker.datamodules.recipes import Recipe, Size
 from stoker.errors import ConfigError
-from stoker.transforms.base import NoAugmentation, Stage, Traits, Transform
+from stoker.transforms.base import GeometryTransform, NoAugmentation, Stage, Traits, Transform
 from stoker.transforms.geometry import CenterCrop
 from stoker.transforms.normalize import PRESETS, Normalize
 from stoker.transforms.output import Output
@@ -16,7 +19,7 @@ from stoker.transforms.pipeline import Pipeline
 from stoker.transforms.resizing import RandomResizedCrop, Resize
 
 Transforms = Transform | Sequence[Transform | None] | Mapping[str, Transform | None] | None
-Size = tuple[int, int]
+LUMA = (0.299, 0.587, 0.114)
 Normalization = str | Transform | Mapping[str, Any]
 
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float16", "bfloat16", "uint8")}
@@ -30,26 +33,21 @@ def build_pipelines(
     aug: Transforms,
     geometry: Transforms | bool,
     normalize: Normalization,
-    standard_geometry: Callable[[list[Transform]], list[Transform]],
-    evaluation_geometry: Callable[[Size], list[Transform]],
-    traits: Traits,
+    recipe: Recipe,
+    channels: int,
     dtype: torch.dtype,
     output: Output,
 ) -> tuple[Pipeline, Pipeline]:
-    """For training and for evaluation, which share everything that is not augmentation.
-
-    Args:
-        standard_geometry: gives the dataset's crop and flip, to go with these entries of `aug`.
-        evaluation_geometry: gives what brings images of any size to this one, or nothing if all are `traits.size`.
-    """
+    """For training and for evaluation, which share everything that is not augmentation."""
+    traits, evaluation_geometry = _for_channels(recipe.traits, channels, output), recipe.evaluation_geometry
     added, placing = _checked_aug(aug), _checked_geometry(geometry)
     if any(isinstance(transform, NoAugmentation) for transform in added):
         added, placing = [], []
-    transforms = [*(standard_geometry(added) if placing is None else placing), *added]
+    transforms = [*(recipe.training_geometry(added) if placing is None else placing), *added]
     normalization = _checked_normalization(normalize, dtype, output)
     to_one_size = evaluation_geometry(traits.size)
     whole = bool(to_one_size) and _starts_with_sizing_callable(transforms, traits.size)
-    if not whole and not any(getattr(each, "size", None) for each in _geometry_in(transforms)):
+    if not whole and not any(each.size for each in _geometry_in(transforms)):
         transforms = [*to_one_size, *transforms]
     train = Pipeline(transforms, normalization, traits, dtype, output, takes_whole_images=whole)
 
@@ -75,8 +73,18 @@ def build_pipelines(
     return train, evaluation
 
 
-def _geometry_in(transforms: list[Transform]) -> list[Transform]:
-    return [transform for transform in transforms if transform.stage == Stage.GEOMETRY]
+def _for_channels(traits: Traits, channels: int, output: Output) -> Traits:
+    """Grey images get the statistics of the colours, weighted as the colours are."""
+    if channels == 3:
+        return traits
+    if output.bgr or output.pad_channel:
+        raise ConfigError("output's bgr and pad_channel are for colour. Leave them unset with channels=1.")
+    mean, std = (round(sum(map(operator.mul, LUMA, values)), 8) for values in (traits.mean, traits.std))
+    return replace(traits, mean=(mean,) * 3, std=(std,) * 3, channels=1)
+
+
+def _geometry_in(transforms: list[Transform]) -> list[GeometryTransform]:
+    return [transform for transform in transforms if isinstance(transform, GeometryTransform)]
 
 
 def _starts_with_sizing_callable(transforms: list[Transform], size: Size) -> bool:
@@ -90,7 +98,7 @@ def _starts_with_sizing_callable(transforms: list[Transform], size: Size) -> boo
     return sizing is not None
 
 
-def _geometry_for_one_size(train: Pipeline, kept: list[Transform], stored: Size, size: Size) -> list[Transform]:
+def _geometry_for_one_size(train: Pipeline, kept: Sequence[Transform], stored: Size, size: Size) -> list[Transform]:
     """What takes images that are all of the size `stored` to the `size` that a model was trained at.
 
     `kept` is the part of the training geometry that draws nothing, and so serves evaluation as it is.
@@ -103,7 +111,7 @@ def _geometry_for_one_size(train: Pipeline, kept: list[Transform], stored: Size,
     reached = stored
     for transform in kept:
         reached = transform.output_size(reached)
-    return kept if reached == size else [*kept, CenterCrop(size)]
+    return list(kept) if reached == size else [*kept, CenterCrop(size)]
 
 
 def _checked_aug(aug: Transforms) -> list[Transform]:

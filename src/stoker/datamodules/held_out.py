@@ -10,16 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from stoker.datamodules.splits import Split
 from stoker.errors import ResumeError
-from stoker.sources.files import FileSource
+from stoker.formats.dataset import Split
 
 log = logging.getLogger(__name__)
 
 
 def describe(held_out: Split) -> str:
     """The held-out files, for a checkpoint: a 64-bit hash of each name, as base64. Empty if they are not files."""
-    if not isinstance(held_out.source, FileSource):
+    if held_out.store.root is None:
         return ""
     return base64.b64encode(_name_hashes(held_out).tobytes()).decode()
 
@@ -35,14 +34,14 @@ def as_in_checkpoint(train: Split, held_out: Split, saved: Mapping[str, Any], cu
     wanted = _decoded(saved.get("held_out", ""))
     if same_data and len(wanted) and np.isin(_name_hashes(held_out), wanted).all():
         return held_out
-    if not same_data and len(wanted) and isinstance(held_out.source, FileSource):
-        everything = Split(held_out.source, np.union1d(train.ids, held_out.ids))
+    if not same_data and len(wanted) and held_out.store.root is not None:
+        everything = held_out.changed(ids=np.union1d(train.ids, held_out.ids))
         found = everything.ids[np.isin(_name_hashes(everything), wanted)]
         if len(found) == len(wanted):
             log.warning(
                 "The train folder has changed. Validation keeps the %d images that the run held out.", len(found)
             )
-            return Split(held_out.source, found)
+            return held_out.changed(ids=found)
     what = "split" if same_data else "dataset"
     raise ResumeError(
         f"The checkpoint may have been trained on these validation images, as the {what} has changed. "
@@ -52,7 +51,7 @@ def as_in_checkpoint(train: Split, held_out: Split, saved: Mapping[str, Any], cu
 
 
 def _name_hashes(split: Split) -> NDArray[np.uint64]:
-    names = map(split.source.file_name, split.ids.tolist())
+    names = map(split.store.name, split.ids.tolist())
     return np.array([xxh3_64_intdigest(name.encode(errors="surrogateescape")) for name in names], "<u8")
 
 

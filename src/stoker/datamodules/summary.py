@@ -1,7 +1,8 @@
 """Say in a few lines what a DataModule holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from stoker.datamodules.feeds import Loaders
 from stoker.errors import printable
 from stoker.transforms.pipeline import Pipeline
 
@@ -9,18 +10,20 @@ NAMES_SHOWN = 5
 UNREAD = "not read yet"
 
 
-def summary(
-    title: str, sizes: Mapping[str, int | None], classes: Sequence[str] | None, train: Pipeline, evaluation: Pipeline
-) -> str:
-    """`sizes` and `classes` are what is known so far: empty or None where nothing has been read."""
-    splits = [f"{name} {UNREAD if size is None else format(size, ',')}" for name, size in sizes.items()]
-    rows = {
-        "splits": ", ".join(splits) or UNREAD,
-        "classes": UNREAD if classes is None else _first_names(classes),
-        "training": _steps(train),
-        "evaluation": _steps(evaluation),
-    }
-    return "\n".join([printable(title), *(f"  {name:11}{text}" for name, text in rows.items())])
+def summary(title: str, origin: str, loaders: Loaders) -> str:
+    """What is known so far. `origin` is the root, or what else the data is."""
+    contents, read = loaders.contents, loaders.contents.read_splits
+    rows = {"splits": UNREAD, "classes": UNREAD}
+    if read:
+        origin = f"{contents.dataset.description} {origin}".strip()
+        sizes = {name: f"{len(read[name].ids):,}" if name in read else UNREAD for name in contents.origins}
+        kind = {"regression": "numbers", "multilabel": "labels"}.get(contents.task.name, "classes")
+        rows = {"splits": ", ".join(map(" ".join, sizes.items())), kind: _first_names(contents.stated_classes)}
+        if not contents.stated_classes and contents.task.name != "unlabelled":
+            rows[kind] = "by number"
+    rows |= {"training": _steps(loaders.train_pipeline), "evaluation": _steps(loaders.eval_pipeline)}
+    heading = printable(f"{title}: {origin}" if read else f"{title} {origin}".strip())
+    return "\n".join([heading, *(f"  {name:11}{text}" for name, text in rows.items())])
 
 
 def _first_names(classes: Sequence[str]) -> str:
@@ -33,4 +36,4 @@ def _first_names(classes: Sequence[str]) -> str:
 def _steps(pipeline: Pipeline) -> str:
     height, width = pipeline.size
     names = ", ".join(type(transform).__name__ for transform in pipeline.transforms)
-    return f"{height} x {width} pixels: {names or 'as they are'}"
+    return f"{height} x {width} {'grey ' if pipeline.channels == 1 else ''}pixels: {names or 'as they are'}"

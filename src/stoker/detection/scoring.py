@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stoker.detection.decoding import Detections
 from stoker.errors import ConfigError
-from stoker.sources.annotations import Annotations
+from stoker.targets.annotations import Annotations
 
 # In the order of pycocotools' summary.
 SCORES = (

@@ -6,7 +6,7 @@ Arithmetic that vectorises is faster than a 256-entry table, so only `equalize` 
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.kernels.compiler import subroutine
+from stoker.kernels.compiler import kernel, subroutine
 
 Planes = NDArray[np.uint8]
 
@@ -21,6 +21,15 @@ def _blend(base: np.uint8, value: np.uint8, factor: np.float32) -> np.uint8:
 def _luma(red: np.uint8, green: np.uint8, blue: np.uint8) -> np.uint8:
     """ITU-R 601 weights in 16-bit fixed point."""
     return np.uint8(np.uint32(np.int64(red) * 19595 + np.int64(green) * 38470 + np.int64(blue) * 7471 + 0x8000) >> 16)
+
+
+@kernel
+def make_grey(images: NDArray[np.uint8]) -> None:
+    """Set all three channels of N x 3 x P to the luma. Any strides will do."""
+    for row in range(len(images)):
+        red, green, blue = images[row, 0], images[row, 1], images[row, 2]
+        for at in range(len(red)):
+            red[at] = green[at] = blue[at] = _luma(red[at], green[at], blue[at])
 
 
 @subroutine

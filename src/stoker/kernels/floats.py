@@ -29,9 +29,9 @@ def _clipped(box: NDArray[np.int64], height: int, width: int) -> tuple[int, int,
 
 @kernel
 def scale_planes(planes: NDArray[np.uint8], scale: Floats, shift: Floats, out: Floats) -> None:
-    """out = planes * scale + shift, for N x 3 x (H * W) planes and one term for each channel."""
+    """out = planes * scale + shift, for N x C x (H * W) planes and one term for each channel."""
     for row in range(len(planes)):
-        for channel in range(3):
+        for channel in range(planes.shape[1]):
             factor, offset = scale[channel], shift[channel]
             for at in range(planes.shape[2]):
                 out[row, channel, at] = np.float32(planes[row, channel, at]) * factor + offset

@@ -7,12 +7,14 @@ from stoker.kernels.compiler import kernel
 
 
 @kernel
-def channel_moments(values: NDArray[np.uint8], out: NDArray[np.float64]) -> None:
-    """Set `out` (2 x 3) to each channel's mean and mean square, for flat interleaved pixels, as levels from 0 to 1."""
-    pixels = values.size // 3
-    for channel in range(3):
-        total = squares = np.int64(0)
-        for at in range(pixels):
-            level = np.int64(values[np.uint64(3 * at + channel)])
-            total, squares = total + level, squares + level * level
-        out[0, channel], out[1, channel] = total / (255 * pixels), squares / (255 * 255 * pixels)
+def add_moments(planes: NDArray[np.uint8], sums: NDArray[np.float64]) -> None:
+    """Add to `sums` (2 x 3) each channel's mean and mean square in each of N x 3 x P images, as levels from 0 to 1."""
+    pixels = planes.shape[2]
+    for row in range(len(planes)):
+        for channel in range(3):
+            total = squares = np.int64(0)
+            for at in range(pixels):
+                level = np.int64(planes[row, channel, at])
+                total, squares = total + level, squares + level * level
+            sums[0, channel] += total / (255 * pixels)
+            sums[1, channel] += squares / (255 * 255 * pixels)

@@ -1,33 +1,45 @@
-"""Turn sample ids into batches, in two steps that may run in different places."""
+"""Turn sample ids into batches: fetch, plan and render on the host, and then finish there or on a device."""
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from stoker.loading.workers import map_ahead
-from stoker.sources.base import Place, Source
-from stoker.transforms.pipeline import Pipeline
-from stoker.windows import Windows
+from stoker.errors import DataError
+from stoker.formats.dataset import Split
+from stoker.images.decoding import Decoding
+from stoker.images.fetching import Fetched, fetch
+from stoker.images.rendering import grey_image
+from stoker.loading.remembered import PixelMemory
+from stoker.plans import Plan
+from stoker.targets.base import Field, Ids
+from stoker.transforms.pipeline import Keys, Pipeline
+from stoker.workers import map_ahead
 
 Batch = tuple[Tensor, ...]
+Notes = Mapping[str, Sequence[object]]  # for each sample, what a batch needs that stays on the host
 
 SAMPLES_PER_THREAD = 32
 
 
-class Task(NamedTuple):
+class WithExactTargets(tuple[object, ...]):
+    """A batch of which only the images are to be converted to a model's precision."""
+
+
+class Chunk(NamedTuple):
     """Consecutive batches, built together so that small batches share the cost of each call."""
 
-    ids: NDArray[np.int64]
-    keys: NDArray[np.uint64]
+    ids: Ids
+    keys: Keys
     sizes: list[int]
     turn: int  # of the first batch; it goes up by one with each step and each epoch
     threads: int = 1  # that share the reading of its images
-    box_counts: Sequence[int] = ()  # of its samples, once they are built; columns may be on a device by then
+    notes: Notes | None = None  # once it is built
 
     @property
     def bounds(self) -> list[tuple[int, int]]:
@@ -35,56 +47,138 @@ class Task(NamedTuple):
         return list(pairwise([0, *accumulate(self.sizes)]))
 
 
+class Rendered(NamedTuple):
+    """A chunk's pixels (N x C x H x W) after the byte stage, with the fields that have followed them."""
+
+    pixels: np.ndarray
+    target: Field
+    columns: dict[str, Field]
+
+
+class BatchForm(Protocol):
+    """How one loader's fields become its batches. A task makes it."""
+
+    def arrays(self, rendered: Rendered) -> tuple[list[np.ndarray], Notes]:
+        """What travels with the pixels: arrays with a row for each sample, the targets first, and notes."""
+
+    def soft(self, targets: Tensor) -> Tensor:
+        """The targets as float32 N x K, for Mixup and CutMix to mix in place."""
+
+    def assemble(self, chunk: Chunk, batches: list[Batch]) -> Sequence[object]:
+        """What the caller gets, from each batch's images, arrays and perhaps ids."""
+
+
+class _Part(NamedTuple):
+    pixels: np.ndarray
+    plan: Plan
+    values: list[Mapping[str, object]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class BatchBuilder:
-    """A picklable dataset, indexed by tasks. With `with_ids`, a batch is (images, labels, ids)."""
+    """Builds the chunks of one loader. It is picklable, and several threads use it at once.
 
-    def __init__(self, source: Source, pipeline: Pipeline, num_classes: int, *, with_ids: bool) -> None:
-        self.source = source
-        self.pipeline = pipeline
-        self.num_classes = num_classes
-        self.with_ids = with_ids
+    Attributes:
+        memory, memory_name: where pixels are kept if the geometry's draws never change, and under which name.
+    """
 
-    def __getitem__(self, task: Task) -> tuple[Task, tuple[np.ndarray, ...]]:
-        """The task with its columns after the byte stage: pixels (N x 3 x H x W), labels, and perhaps ids."""
-        pixels = self._pixels(task, lambda windows, rows: self.pipeline.place(windows, task.keys[rows]))
-        columns = pixels, self.source.labels[task.ids]
-        return task, (*columns, task.ids) if self.with_ids else columns
+    split: Split
+    decoding: Decoding
+    pipeline: Pipeline
+    form: BatchForm
+    with_ids: bool
+    memory: PixelMemory | None = None
+    memory_name: Hashable = None
 
-    def finish(self, task: Task, columns: Batch) -> list[Batch]:
-        """The task's batches, on the device that holds the columns."""
-        pixels, labels, *others = columns
-        pipeline, bounds = self.pipeline, task.bounds
-        images = pipeline.normalise(pixels, task.keys)
+    @property
+    def holds_gil(self) -> bool:
+        """Whether building is slow in Python, and so belongs in processes."""
+        return self.pipeline.holds_gil or self.split.store.holds_gil
+
+    def build(self, chunk: Chunk) -> tuple[Chunk, tuple[np.ndarray, ...]]:
+        """The chunk with its notes, and its arrays: pixels, those of the form, and perhaps ids."""
+        rendered = self.render(chunk)
+        arrays, notes = self.form.arrays(rendered)
+        if self.with_ids:
+            arrays.append(chunk.ids)
+        return chunk._replace(notes=notes), (rendered.pixels, *arrays)
+
+    def render(self, chunk: Chunk) -> Rendered:
+        """Fetch, plan and render a chunk, and have its fields follow the plan."""
+        if chunk.threads == 1:
+            pixels, plan, values = self._render_part(chunk.ids, chunk.keys)
+        else:
+            rows = [slice(first, first + SAMPLES_PER_THREAD) for first in range(0, len(chunk.ids), SAMPLES_PER_THREAD)]
+            parts = map_ahead(lambda part: self._render_part(chunk.ids[part], chunk.keys[part]), rows, chunk.threads)
+            pixels, plan, values = _joined(list(parts))
+        columns = {name: field.take(chunk.ids, values).follow(plan) for name, field in self.split.columns.items()}
+        return Rendered(pixels, self.split.target.take(chunk.ids, values).follow(plan), columns)
+
+    def finish(self, chunk: Chunk, arrays: Batch) -> list[Batch]:
+        """Run the float stages on the device that holds the arrays, and split them into the chunk's batches."""
+        pixels, targets, *others = arrays
+        pipeline, bounds = self.pipeline, chunk.bounds
+        images = pipeline.normalise(pixels, chunk.keys)
         if pipeline.mixes:
-            labels = images.new_zeros(len(labels), self.num_classes).scatter_(1, labels[:, None], 1)
-            for turn, (start, stop) in enumerate(bounds, task.turn):
-                pipeline.mix(images[start:stop], labels[start:stop], task.keys[start:stop], turn)
+            soft = self.form.soft(targets)
+            for turn, (start, stop) in enumerate(bounds, chunk.turn):
+                pipeline.mix(images[start:stop], soft[start:stop], chunk.keys[start:stop], turn)
+            targets = soft if soft.shape[1] else targets  # images with no targets keep their -1
         images = pipeline.output.arrange(images, pipeline.dtype)
-        return list(zip(*(_split(column, bounds) for column in (images, labels, *others)), strict=True))
+        return list(zip(*(_split(column, bounds) for column in (images, targets, *others)), strict=True))
 
-    def assemble(self, task: Task, batches: list[Batch]) -> list[Any]:
-        """The finished batches in the form that the caller gets."""
-        return batches
-
-    def _pixels(self, task: Task, place: Place) -> np.ndarray:
-        """N x 3 x H x W after the byte stage."""
+    def _render_part(self, ids: Ids, keys: Keys) -> _Part:
         if self.pipeline.takes_whole_images:
-            images = (self.source.whole_image(sample).transpose(2, 0, 1) for sample in task.ids.tolist())
-            return self.pipeline.augment(images, task.keys)
-        pixels = np.empty((len(task.ids), 3, *self.pipeline.read_size), np.uint8)
+            return self._transform_whole_images(ids, keys)
+        pixels = np.empty((len(ids), 3, *self.pipeline.read_size), np.uint8)
+        version = self.split.store.version(ids) if self.memory else None
+        if self.memory is None or version is None:
+            plan, values = self._run_geometry(ids, keys, pixels)
+        else:
+            key, values = (self.memory_name, ids.tobytes()), []
+            kept = self.memory.recall(key, version, pixels)
+            plan = kept or self._run_geometry(ids, keys, pixels)[0]
+            if kept is None:
+                self.memory.keep(key, version, pixels, plan)
+        return _Part(self.pipeline.augment(pixels, keys), plan, values)
 
-        def build(rows: slice) -> np.ndarray:
-            def place_part(windows: Windows, part: slice) -> None:
-                first, stop, _ = part.indices(len(pixels[rows]))
-                place(windows, slice(rows.start + first, rows.start + stop))
+    def _run_geometry(self, ids: Ids, keys: Keys, out: NDArray[np.uint8]) -> tuple[Plan, list[Mapping[str, object]]]:
+        plans, values, first = [], [], 0
+        for fetched in fetch(self.split.store, ids, keys, self.decoding):
+            rows = slice(first, first + len(fetched.ids))
+            self._check_sizes(fetched)
+            plan = self.pipeline.plan(fetched.sizes, keys[rows], self.split.target.guides(fetched.ids, fetched.sizes))
+            fetched.render(plan, out[rows], grey=self.pipeline.channels == 1)
+            plans.append(plan)
+            values += fetched.values
+            first = rows.stop
+        return Plan.joined(plans), values
 
-            self.source.read(task.ids[rows], place_part, pixels[rows])
-            return self.pipeline.augment(pixels[rows], task.keys[rows])
+    def _transform_whole_images(self, ids: Ids, keys: Keys) -> _Part:
+        parts, first = [], 0
+        for fetched in fetch(self.split.store, ids, keys, self.decoding):
+            whole = map(grey_image, fetched.whole_images()) if self.pipeline.channels == 1 else fetched.whole_images()
+            planes = (image.transpose(2, 0, 1) for image in whole)
+            pixels = self.pipeline.augment(planes, keys[first : first + len(fetched.ids)])
+            parts.append(_Part(pixels, Plan.whole(fetched.sizes), fetched.values))
+            first += len(fetched.ids)
+        return _joined(parts)
 
-        if task.threads == 1:
-            return build(slice(0, None))
-        parts = [slice(first, first + SAMPLES_PER_THREAD) for first in range(0, len(pixels), SAMPLES_PER_THREAD)]
-        return np.concatenate(list(map_ahead(build, parts, task.threads)))
+    def _check_sizes(self, fetched: Fetched) -> None:
+        """An image may be overwritten after its targets were read."""
+        if self.split.image_sizes is not None:
+            expected = self.split.image_sizes[fetched.ids]
+            has_changed = (fetched.sizes != expected).any(1) & expected.all(1)
+            if has_changed.any():
+                name = self.split.store.name(int(fetched.ids[has_changed.argmax()]))
+                raise DataError(f"{name} has changed its size since it was indexed.\nStart the run again.")
+
+
+def _joined(parts: list[_Part]) -> _Part:
+    if len(parts) == 1:
+        return parts[0]
+    pixels, plans, values = zip(*parts, strict=True)
+    return _Part(np.concatenate(pixels), Plan.joined(plans), list(chain(*values)))
 
 
 def _split(column: Tensor, bounds: list[tuple[int, int]]) -> list[Tensor]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import checks
-from stoker.loading.state import VERSION, check_resumable, check_state
+from stoker.loading.state import check_resumable, check_state, state_of
 from stoker.loading.streams import Stream
 
 
@@ -32,6 +32,10 @@ class Feed(Protocol):
 
     def meet_consumer(self) -> None:
         """Fit `stream` to whoever is calling. A loader may be made before its Trainer or process group exists."""
+
+    @property
+    def task_name(self) -> str:
+        """The name of the task that the batches are for."""
 
     def identity(self) -> dict[str, Any]:
         """Describes the data, so that a place is not restored into other data."""
@@ -70,6 +74,11 @@ class Loader:
     def name(self) -> str:
         """The split: train, arch, val or test."""
         return self.stream.order.name
+
+    @property
+    def task_name(self) -> str:
+        """What the targets are for, as a DataModule's `task_name` says."""
+        return self._feed.task_name
 
     @property
     def epoch(self) -> int:
@@ -137,14 +146,8 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, in plain values. It is the same on every rank."""
-        return {
-            **self._data_identity,
-            "version": VERSION,
-            "seed": self.stream.order.seed,
-            "global_batch_size": self.stream.global_batch_size,
-            "epoch": self._reached.epoch,
-            "step": self._reached.step,
-        }
+        state = state_of(self._data_identity, self.stream.order.seed, self.stream.global_batch_size)
+        return state | self._reached._asdict()
 
     @cached_property
     def _data_identity(self) -> dict[str, Any]:

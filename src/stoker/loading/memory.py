@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import psutil
 
+from stoker import launch
+
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 JOBS_VARIABLE = "STOKER_JOBS"  # how many runs share the machine; a sweep sets it
@@ -38,14 +40,8 @@ def budget(ranks_on_node: int) -> Budget:
 
 def free_memory() -> int:
     """The bytes that this process can take before the machine, a control group or SLURM would stop it."""
-    return max(0, min(psutil.virtual_memory().available, *_slurm_limits(), *_left_in_cgroups(), 2**63))
-
-
-def _slurm_limits() -> Iterator[int]:
-    """Some clusters enforce these by polling, with no control group."""
-    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu:
-        yield megabytes * 2**20
+    available = psutil.virtual_memory().available
+    return max(0, min(available, launch.memory_limit() or available, *_left_in_cgroups()))
 
 
 def _left_in_cgroups() -> Iterator[int]:

@@ -38,6 +38,12 @@ class _State(msgspec.Struct):
     step: Count = 0
     held_out: str = ""
     preprocessing: str = ""
+    task: str = ""
+
+
+def state_of(identity: Mapping[str, object], seed: int, global_batch_size: int) -> dict[str, Any]:
+    """What the states of a DataModule and of a loader have in common."""
+    return {**identity, "version": VERSION, "seed": seed, "global_batch_size": global_batch_size}
 
 
 def is_state(value: object) -> bool:

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from stoker.loading.builder import Batch, BatchBuilder, Task
+from stoker.loading.builder import Batch, BatchBuilder, Chunk
 from stoker.loading.order import Order
 from stoker.loading.sharding import Shard, batch_bounds
 from stoker.loading.transfer import Transfer
-from stoker.loading.workers import SPARE_TASKS, WorkerProcesses, map_ahead
+from stoker.workers import SPARE_TASKS, WorkerProcesses, map_ahead
 
 # Enough to hide each call's cost. From 500 samples NumPy would give up the GIL for every small step of the draws.
-TASK_SAMPLES = 384
-PER_SAMPLE_TASK = 32  # such work is slow enough to hide the cost sooner, and small tasks share it more evenly
-TASK_PIXELS = TASK_SAMPLES * 32 * 32
+CHUNK_SAMPLES = 384
+PER_SAMPLE_CHUNK = 32  # such work is slow enough to hide the cost sooner, and small chunks share it more evenly
+CHUNK_PIXELS = CHUNK_SAMPLES * 32 * 32
 
 
 class Stream(Protocol):
@@ -66,16 +66,14 @@ class BatchStream:
         self.delivery = delivery
         self._starts, self._sizes = batch_bounds(order.length, batch_size, shard, drop_last=drop_last, name=order.name)
         pixels = max(math.prod(builder.pipeline.read_size), math.prod(builder.pipeline.size))
-        samples = PER_SAMPLE_TASK if builder.pipeline.holds_gil else TASK_SAMPLES
-        self._steps_per_task = max(1, min(samples, TASK_PIXELS // pixels) // batch_size)
-        task_bytes = self._steps_per_task * batch_size * 3 * pixels * self._bytes_per_value()
-        self._tasks_ahead = max(1, min(workers + SPARE_TASKS, memory // task_bytes))
-        self._processes = (
-            WorkerProcesses(builder.__getitem__, workers) if workers and builder.pipeline.holds_gil else None
-        )
+        samples = PER_SAMPLE_CHUNK if builder.holds_gil else CHUNK_SAMPLES
+        self._steps_per_chunk = max(1, min(samples, CHUNK_PIXELS // pixels) // batch_size)
+        chunk_bytes = self._steps_per_chunk * batch_size * 3 * pixels * self._bytes_per_value()
+        self._chunks_ahead = max(1, min(workers + SPARE_TASKS, memory // chunk_bytes))
+        self._processes = WorkerProcesses(builder.build, workers) if workers and builder.holds_gil else None
 
     def _bytes_per_value(self) -> int:
-        """What a task holds at once for each value of its images: bytes, floats, and the copies made of them."""
+        """What a chunk holds at once for each value of its images: bytes, floats, and the copies made of them."""
         pipeline, is_pinned = (
             self.builder.pipeline,
             bool(self.delivery.transfer and self.delivery.transfer.device.type != "cpu"),
@@ -94,33 +92,35 @@ class BatchStream:
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def batches(self, epoch: int, first_step: int) -> Generator[Batch, None, None]:
-        delivery, tasks = self.delivery, self._tasks(epoch, first_step)
+    def batches(self, epoch: int, first_step: int) -> Generator[object, None, None]:
+        delivery, chunks = self.delivery, self._chunks(epoch, first_step)
         if self._processes:
-            prepared = map_ahead(self._prepare, self._processes.map_ahead(tasks, self._tasks_ahead), 1, ahead=1)
+            prepared = map_ahead(self._prepare, self._processes.map_ahead(chunks, self._chunks_ahead), 1, ahead=1)
         else:
-            prepared = map_ahead(lambda task: self._prepare(self.builder[task]), tasks, self.workers, self._tasks_ahead)
+            prepared = map_ahead(
+                lambda chunk: self._prepare(self.builder.build(chunk)), chunks, self.workers, self._chunks_ahead
+            )
         with closing(prepared):
-            for task, batches in (
+            for chunk, batches in (
                 delivery.transfer.ahead(prepared) if delivery.transfer and delivery.moves else prepared
             ):
-                finished = self.builder.finish(task, batches[0]) if delivery.finishes_on_device else batches
-                yield from self.builder.assemble(task, finished)
+                finished = self.builder.finish(chunk, batches[0]) if delivery.finishes_on_device else batches
+                yield from self.builder.form.assemble(chunk, finished)
 
-    def _prepare(self, built: tuple[Task, tuple[np.ndarray, ...]]) -> tuple[Task, list[Batch]]:
-        """A worker's part after the byte stage. Left to the device, a task travels as one unfinished batch."""
-        task, columns = built[0], tuple(map(torch.from_numpy, built[1]))
-        batches = [columns] if self.delivery.finishes_on_device else self.builder.finish(task, columns)
-        return task, self.delivery.transfer.pin(batches) if self.delivery.transfer else batches
+    def _prepare(self, built: tuple[Chunk, tuple[np.ndarray, ...]]) -> tuple[Chunk, list[Batch]]:
+        """A worker's part after the byte stage. Left to the device, a chunk travels as one unfinished batch."""
+        chunk, columns = built[0], tuple(map(torch.from_numpy, built[1]))
+        batches = [columns] if self.delivery.finishes_on_device else self.builder.finish(chunk, columns)
+        return chunk, self.delivery.transfer.pin(batches) if self.delivery.transfer else batches
 
-    def _tasks(self, epoch: int, first_step: int) -> Iterator[Task]:
+    def _chunks(self, epoch: int, first_step: int) -> Iterator[Chunk]:
         ids, keys = self.order.samples(epoch)
-        # Where memory allows fewer tasks than there are workers, the workers share each task.
-        threads = 1 if self._processes else max(1, round(self.workers / self._tasks_ahead))
-        for step in range(first_step, len(self), self._steps_per_task):
-            starts, sizes = (column[step : step + self._steps_per_task] for column in (self._starts, self._sizes))
+        # Where memory allows fewer chunks than there are workers, the workers share each chunk.
+        threads = 1 if self._processes else max(1, round(self.workers / self._chunks_ahead))
+        for step in range(first_step, len(self), self._steps_per_chunk):
+            starts, sizes = (column[step : step + self._steps_per_chunk] for column in (self._starts, self._sizes))
             places = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
-            yield Task(ids[places], keys[places], sizes.tolist(), epoch + step, threads)
+            yield Chunk(ids[places], keys[places], sizes.tolist(), epoch + step, threads)
 
 
 class PairedStream:

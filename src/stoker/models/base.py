@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch.distributed
 from lightning.pytorch import LightningModule, Trainer
@@ -12,13 +12,22 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from stoker.arguments import from_plain
 from stoker.checkpoint_files import read_checkpoint, section
 from stoker.errors import ConfigError, ResumeError
+from stoker.lightning_internals import batch_index, show_in_progress_bar, trainer_of
 from stoker.transforms import Output
 
 STEPS_BETWEEN_SHOWN_LOSSES = 20
 
 
 class StokerModule(LightningModule):
-    """A model that takes nothing from a checkpoint but plain values and weights."""
+    """A model that takes nothing from a checkpoint but plain values and weights.
+
+    Attributes:
+        tasks: the names of those that it can learn.
+        input_channels: those of its first layer. Grey images are repeated to fill them.
+    """
+
+    tasks: ClassVar[tuple[str, ...]]
+    input_channels = 3
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -54,8 +63,8 @@ class StokerModule(LightningModule):
     def log_loss(self, name: str, loss: Tensor, batch_size: int) -> None:
         """Log a training loss. The progress bar gets it only now and then, as reading it waits for the device."""
         self.log(name, loss, batch_size=batch_size)
-        if self._trainer and self.trainer.fit_loop.batch_idx % STEPS_BETWEEN_SHOWN_LOSSES == 0:
-            self.trainer.progress_bar_metrics[name] = loss.item()
+        if (trainer := trainer_of(self)) and batch_index(trainer) % STEPS_BETWEEN_SHOWN_LOSSES == 0:
+            show_in_progress_bar(trainer, name, loss.item())
 
 
 @contextmanager
@@ -87,12 +96,13 @@ def tolerating_one_sample(model: nn.Module, images: Tensor) -> Iterator[None]:
             layer.training = True
 
 
-def model_input(model: LightningModule, images: Tensor) -> Tensor:
-    """A view of a batch's images as N x 3 x H x W, in whichever form the DataModule delivers them."""
+def model_input(model: StokerModule, images: Tensor) -> Tensor:
+    """A view of a batch's images as N x C x H x W, in whichever form the DataModule delivers them."""
     if not images.is_floating_point():
         raise ConfigError("The model needs normalised images. Choose a float dtype, not uint8.")
-    output = getattr(getattr(model._trainer, "datamodule", None), "output", None)
-    return output.as_nchw(images) if isinstance(output, Output) else images
+    output = getattr(getattr(trainer_of(model), "datamodule", None), "output", None)
+    images = output.as_nchw(images) if isinstance(output, Output) else images
+    return images.expand(-1, model.input_channels, -1, -1) if images.shape[1] == 1 else images
 
 
 def from_all_ranks(own: list[Any], trainer: Trainer) -> list[Any]:
@@ -112,7 +122,7 @@ def validated_split(trainer: Trainer, dataloader_idx: int) -> str:
 
 def check_checkpoint_fits(model: LightningModule, checkpoint: dict[str, Any]) -> None:
     """Say in two lines what torch would list weight by weight."""
-    if model._trainer and model.trainer.state.fn == "fit" and "optimizer_states" not in checkpoint:
+    if trainer_of(model) and model.trainer.state.fn == "fit" and "optimizer_states" not in checkpoint:
         raise ResumeError("The checkpoint holds weights alone, so training cannot resume from it. Use last.ckpt.")
     saved, own = (
         {name: getattr(value, "shape", None) for name, value in weights.items()}

@@ -9,8 +9,8 @@ from torch.nn.functional import avg_pool2d, interpolate, silu
 from stoker import checks
 from stoker.errors import ConfigError
 from stoker.models.base import StokerModule, validated_split
-from stoker.models.means import ExactMean
 from stoker.models.optimization import Optimization
+from stoker.models.scores import ExactMean
 
 # The noise levels and their spacing, and the data's deviation, from Karras et al. (2022).
 SIGMA_MIN, SIGMA_MAX, RHO, SIGMA_DATA = 0.002, 80.0, 7.0, 0.5
@@ -61,6 +61,8 @@ class ConsistencyModel(StokerModule):
         levels: the number of noise levels.
         optimization: the arguments of `Optimization`.
     """
+
+    tasks = ("classification", "multilabel", "regression", "unlabelled")  # it never looks at the targets
 
     def __init__(self, width: int = 64, levels: int = 40, **optimization: Any) -> None:
         super().__init__()
@@ -136,4 +138,4 @@ def _with_steps(batch: Any) -> tuple[Tensor, Tensor]:
 
 
 def _planar(images: Tensor) -> Tensor:
-    return images.flatten(0, -4).permute(0, 3, 1, 2)[:, :3]
+    return images.flatten(0, -4).permute(0, 3, 1, 2)[:, :3].expand(-1, 3, -1, -1)

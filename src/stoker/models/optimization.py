@@ -10,6 +10,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from stoker import checks
 from stoker.errors import ConfigError
+from stoker.lightning_internals import load_train_data
 
 # Each schedule's share of the peak rate after the warm-up, from progress 0 to 1, and its default warm-up.
 SCHEDULES: dict[str, tuple[Callable[[float], float], float]] = {
@@ -70,7 +71,7 @@ class Optimization:
         """The optimiser, and its schedule, which must be moved at every step."""
         steps, lr = trainer.estimated_stepping_batches, self.lr  # -1 or infinity for a run with no end
         if self.decay_epochs or self.lr_batch_size:
-            trainer.fit_loop.setup_data()
+            load_train_data(trainer)
         if self.lr_batch_size:
             loader: Any = trainer.train_dataloader
             lr *= loader.stream.global_batch_size * trainer.accumulate_grad_batches / self.lr_batch_size

@@ -42,6 +42,8 @@ class SSD(StokerModule):
         lr, optimization: the arguments of `Optimization`.
     """
 
+    tasks = ("detection",)
+
     def __init__(
         self,
         num_classes: int,

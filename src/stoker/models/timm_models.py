@@ -13,7 +13,8 @@ from stoker.models.classifier import Classifier
 
 
 class TimmClassifier(Classifier):
-    """
+    """A `Classifier` on any of timm's networks.
+
     Args:
         name: as `timm.create_model` takes it.
         image_shape: channels, height and width. Models with a fixed input size are built for it.
@@ -35,6 +36,8 @@ class TimmClassifier(Classifier):
         **training: Any,
     ) -> None:
         options = {"pretrained": checks.flag("pretrained", pretrained), **(arguments or {})}
+        if image_shape[0] != 3:
+            options["in_chans"] = image_shape[0]  # timm sums a pretrained model's first weights over the colours
         if not (checks.flag("keep_head", keep_head) and pretrained):
             options["num_classes"] = num_classes
         network = _create(_timm_name(name), tuple(image_shape), options)
@@ -46,6 +49,7 @@ class TimmClassifier(Classifier):
             )
         super().__init__(network, **training)
         self.save_hyperparameters()
+        self.input_channels = image_shape[0]
         self.freeze_backbone = checks.flag("freeze_backbone", freeze_backbone)
         if freeze_backbone:
             network.requires_grad_(False)

@@ -1,14 +1,13 @@
 """Strategies for one NPU and for several."""
 
-import os
 from typing import Any
 
 import torch
 from lightning.pytorch.plugins import MixedPrecision, Precision
-from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
-from torch.nn.parallel import DistributedDataParallel
+from lightning.pytorch.strategies import SingleDeviceStrategy, Strategy
 
 from stoker.errors import ConfigError
+from stoker.lightning_internals import DDPOnAnyDevice, set_precision_plugin
 from stoker.npu.accelerator import NEEDS_BOTH, NPUAccelerator
 from stoker.npu.precision import NPUMixedPrecision
 from stoker.npu.runtime import npu
@@ -24,7 +23,7 @@ class _OnNPU(Strategy):
     @precision_plugin.setter
     def precision_plugin(self, plugin: Any) -> None:
         for_cuda = type(plugin) is MixedPrecision and plugin.device != "npu"
-        self._precision_plugin = NPUMixedPrecision(plugin.precision) if for_cuda else plugin
+        set_precision_plugin(self, NPUMixedPrecision(plugin.precision) if for_cuda else plugin)
 
     def setup_environment(self) -> None:
         if not isinstance(self.accelerator, NPUAccelerator):
@@ -51,24 +50,8 @@ class SingleNPUStrategy(_OnNPU, SingleDeviceStrategy):
         self.parallel_devices = [torch.device(device)]
 
 
-class NPUDDPStrategy(_OnNPU, DDPStrategy):
+class NPUDDPStrategy(_OnNPU, DDPOnAnyDevice):
     """DDP over HCCL. It takes the arguments of `DDPStrategy`."""
 
     def __init__(self, process_group_backend: str = "hccl", **options: Any) -> None:
         super().__init__(process_group_backend=process_group_backend, **options)
-
-    def setup_distributed(self) -> None:
-        # Lightning would pass a device_id, which needs a backend that can connect eagerly.
-        self.set_world_ranks()
-        if not torch.distributed.is_initialized():
-            cluster = self.cluster_environment
-            assert cluster is not None
-            os.environ["MASTER_ADDR"], os.environ["MASTER_PORT"] = cluster.main_address, str(cluster.main_port)
-            torch.distributed.init_process_group(
-                self.process_group_backend, timeout=self._timeout, rank=self.global_rank, world_size=self.world_size
-            )
-        super().setup_distributed()
-
-    def _setup_model(self, model: torch.nn.Module) -> DistributedDataParallel:
-        # Lightning's version opens a CUDA stream for any device but the CPU.
-        return DistributedDataParallel(model, self.determine_ddp_device_ids(), **self._ddp_kwargs)

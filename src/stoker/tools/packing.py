@@ -3,7 +3,6 @@
 import logging
 import shutil
 from bisect import bisect_right
-from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 
@@ -13,30 +12,28 @@ from tqdm import tqdm
 from xxhash import xxh3_64_intdigest
 
 from stoker.datamodules import StokerDataModule
-from stoker.datamodules.photos import PathLike, PhotoDataModule
-from stoker.errors import ConfigError, DataError
-from stoker.loading.workers import map_ahead
-from stoker.sources.image_errors import BadImageError, ImageError
-from stoker.sources.listing import Listing
-from stoker.sources.packs.datasets import PackContents
-from stoker.sources.packs.encoding import Encoded, Encoder
-from stoker.sources.packs.format import MANIFEST, UNFINISHED, Encoding
-from stoker.sources.packs.reader import Pack, PackedListing
-from stoker.sources.packs.writer import PackWriter
-from stoker.sources.scanning import is_hidden
-from stoker.sources.stamps import stamp
+from stoker.datamodules.contents import Contents
+from stoker.datamodules.options import PathLike
+from stoker.errors import BadImageError, ConfigError, DataError, ImageError
+from stoker.formats.dataset import Split
+from stoker.formats.packs import PackDataset, index_of
+from stoker.images.encoding import Encoder
 from stoker.storage import locked, user_path
+from stoker.stores.packs.format import MANIFEST, UNFINISHED, Encoded, Encoding
+from stoker.stores.packs.reader import Pack
+from stoker.stores.packs.writer import PackWriter
+from stoker.stores.scanning import is_hidden
+from stoker.workers import map_ahead, map_on_all_cores
 
 log = logging.getLogger(__name__)
 
-IMAGES_PER_TASK = 8
 MAX_SAMPLES = 500  # for the estimate of the size
 
 
 def pack(
     data: StokerDataModule, to: PathLike, mode: str = "exact", max_side: int | None = None, quality: int | None = None
 ) -> Path:
-    """Write all the splits of an ImageNet or COCO DataModule into the folder `to`, which then serves as its `root`.
+    """Write all the splits of a DataModule's dataset into the folder `to`, which then serves as a `root`.
 
     Called again, it goes on with an unfinished pack, and leaves a finished one as it is.
 
@@ -45,16 +42,19 @@ def pack(
         max_side: for `jpeg` and `raw`: larger images are scaled down to it.
         quality: for `jpeg`, from 1 to 100. By default 90.
     """
-    if not isinstance(data, PhotoDataModule):
-        raise ConfigError("This dataset is held in memory, which is faster than any pack. Packs are for image files.")
-    encoder, root, contents = Encoder(mode, max_side, quality), user_path(to), data.pack_contents()
-    _check_places(root, contents, data.root)
+    encoder, root, contents = Encoder(mode, max_side, quality), user_path(to), data.contents
+    if contents.dataset.why_not_packed:
+        raise ConfigError(contents.dataset.why_not_packed)
+    for store in contents.dataset.stores():
+        for source in filter(None, (store.root, contents.dataset.root)):
+            if root.resolve().is_relative_to(source.resolve()):
+                raise ConfigError(f"The pack would be inside the dataset {source}. Choose a folder outside it.")
     with locked(
         root / "pack", "Free some space or choose another folder, and pack again: it goes on where it stopped."
     ):
-        packer = _Packer(data, contents, encoder)
+        packer = _Packer(contents, encoder)
         if (root / MANIFEST).exists() and not (root / UNFINISHED).exists():
-            packer.check_is_same(Pack(root))
+            packer.check_is_same(PackDataset(root))
         elif not (root / UNFINISHED).exists() and not all(is_hidden(path.name) for path in root.iterdir()):
             raise ConfigError(f"{root} is not empty.\nChoose a new folder for the pack.")
         else:
@@ -64,56 +64,51 @@ def pack(
     return root
 
 
-def _check_places(root: Path, contents: PackContents, source_root: Path | None) -> None:
-    if any(isinstance(listing, PackedListing) for listing in contents.listings.values()):
-        raise ConfigError(f"{source_root} is a pack already. Set root to the original images.")
-    for source in (source_root, *(listing.root for listing in contents.listings.values())):
-        if source and root.resolve().is_relative_to(source.resolve()):
-            raise ConfigError(f"The pack would be inside the dataset {source}. Choose a folder outside it.")
-
-
 class _Packer:
-    def __init__(self, data: PhotoDataModule, contents: PackContents, encoder: Encoder) -> None:
-        self._data, self._contents, self._encoder = data, contents, encoder
-        self._listings = list(contents.listings.values())
-        self._starts = [0, *accumulate(map(len, contents.listings.values()))]
-        # The other modes store converted pixels, so there these options are part of the pack.
-        conversion = {} if encoder.mode == "exact" else {"bit_depth": data.bit_depth, "alpha": data.alpha}
-        self._settings = vars(encoder) | {name: value for name, value in conversion.items() if value is not None}
-        self._about = contents.about | {"settings": self._settings}
+    def __init__(self, contents: Contents, encoder: Encoder) -> None:
+        self._contents, self._encoder, dataset = contents, encoder, contents.dataset
+        self._splits = [dataset.split(name) for name in dataset.split_names]
+        self._starts = [0, *accumulate(len(split.store) for split in self._splits)]
         self.count = self._starts[-1]
+        for name in dataset.split_names if not contents.bad_images.skips else ():
+            contents.skipped_in(name)  # which refuses missing files
+        self._about, self._arrays = index_of(dataset)
+        self._settings = dict(vars(encoder))
+        if encoder.mode != "exact":  # which then stores converted pixels
+            conversion = {"bit_depth": contents.base_decoding.bit_depth, "alpha": contents.base_decoding.alpha}
+            self._settings |= {name: value for name, value in conversion.items() if value is not None}
 
     def write(self, root: Path) -> None:
         with PackWriter(root, self._settings, self._source) as writer:
-            self._check_space(root, range(writer.count, self.count))
-            firsts = range(writer.count, self.count, IMAGES_PER_TASK)
-            tasks = (range(first, min(first + IMAGES_PER_TASK, self.count)) for first in firsts)
-            progress = tqdm(desc=f"Packing {root}", total=self.count, initial=writer.count, unit=" images", delay=1)
-            with progress, closing(map_ahead(self._encode_all, tasks, joblib.cpu_count())) as encoded:
-                for records in encoded:
-                    for record in records:
-                        writer.add(*record)
-                    progress.update(len(records))
-            writer.finish(self._about, self._contents.arrays)
+            left = range(writer.count, self.count)
+            self._check_space(root, left)
+            for records in map_on_all_cores(
+                lambda part: [self._encode(left[row]) for row in part], len(left), f"Packing {root}"
+            ):
+                for record in records:
+                    writer.add(*record)
+            writer.finish(self._about | {"settings": self._settings}, self._arrays)
         if bad := np.count_nonzero(Pack(root).records["encoding"] == Encoding.BAD):
             log.warning("%d images cannot be read. Use the pack with on_bad_image=skip, which lists them.", bad)
 
-    def check_is_same(self, packed: Pack) -> None:
-        arrays = packed.arrays("")
-        same = all(packed.about.get(key) == value for key, value in self._about.items())
-        same = same and all(
-            arrays[name].tobytes() == values.tobytes() for name, values in self._contents.arrays.items()
+    def check_is_same(self, packed: PackDataset) -> None:
+        about, arrays = index_of(packed)
+        is_same = (
+            (about, packed.pack.about["settings"]) == (self._about, self._settings)
+            and all(np.array_equal(arrays[name], values) for name, values in self._arrays.items())
+            and packed.pack.records["source"].tolist() == list(map(self._source, range(self.count)))
         )
-        if not same or packed.records["source"].tolist() != list(map(self._source, range(self.count))):
+        if not is_same:
             raise ConfigError(
-                f"{packed.root} holds a pack of other files or settings.\nDelete it, or choose another folder."
+                f"{packed.pack.root} holds a pack that may be of other files or settings.\n"
+                "Delete it, or choose another folder."
             )
 
     def _check_space(self, root: Path, records: range) -> None:
         samples = records[:: max(len(records) // MAX_SAMPLES, 32)]
         sizes = list(map_ahead(lambda record: len(self._encode(record)[0].contents), samples, joblib.cpu_count()))
         needed = len(records) * (sum(sizes) / max(len(sizes), 1) + 80) + sum(
-            each.nbytes for each in self._contents.arrays.values()
+            each.nbytes for each in self._arrays.values()
         )
         free = shutil.disk_usage(root).free
         amounts = f"about {tqdm.format_sizeof(needed, 'B')}, and {tqdm.format_sizeof(free, 'B')} are free"
@@ -121,27 +116,22 @@ class _Packer:
             raise DataError(f"The pack {root} needs {amounts}.\nFree some space, or use mode=jpeg with a max_side.")
         log.info("%s images are to be packed. They need %s.", f"{len(records):,}", amounts)
 
-    def _locate(self, record: int) -> tuple[Listing, int]:
-        split = bisect_right(self._starts, record) - 1
-        return self._listings[split], record - self._starts[split]
+    def _locate(self, record: int) -> tuple[Split, int]:
+        place = bisect_right(self._starts, record) - 1
+        return self._splits[place], record - self._starts[place]
 
     def _source(self, record: int) -> int | None:
-        """Changes if the record's file does."""
         if record >= self.count:
             return None
-        listing, file = self._locate(record)
-        path, offset, _ = listing.locate(file)
-        return xxh3_64_intdigest(ascii((path, offset, *stamp(path))).encode())
-
-    def _encode_all(self, records: range) -> list[tuple[Encoded, int, int]]:
-        return list(map(self._encode, records))
+        split, sample = self._locate(record)
+        return split.store.source_of(sample)
 
     def _encode(self, record: int) -> tuple[Encoded, int, int]:
-        (listing, file), source = self._locate(record), self._source(record) or 0
+        (split, sample), source = self._locate(record), self._source(record) or 0
         try:
-            image = self._encoder.encode(listing.read(file), self._data.decoding)
+            image = self._encoder.encode(split.store.read(sample), self._contents.decoding(split))
         except ImageError as error:
-            if self._data.on_bad_image == "error" or not isinstance(error, BadImageError):
-                raise listing.error_for(file, error) from error
+            if not (self._contents.bad_images.skips and isinstance(error, BadImageError)):
+                raise split.store.error_for(sample, error) from error
             image = Encoded(str(error).encode(), Encoding.BAD)
         return image, xxh3_64_intdigest(image.contents), source

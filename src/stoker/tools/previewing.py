@@ -1,29 +1,22 @@
 """Draw original images beside what a model receives of them."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
 from stoker import checks
-from stoker.datamodules import CocoDataModule, StokerDataModule
-from stoker.datamodules.photos import PathLike
-from stoker.detection.batches import TargetsBatch
+from stoker.datamodules import StokerDataModule
+from stoker.datamodules.options import PathLike
 from stoker.errors import ConfigError
-from stoker.loading.builder import BatchBuilder, Task
+from stoker.images.fetching import fetch
+from stoker.loading.builder import BatchBuilder, Chunk
 from stoker.loading.order import shuffled
 from stoker.storage import saving, user_path
 from stoker.tools.sheet import Cell, draw_sheet
 from stoker.transforms import Normalize
 from stoker.transforms.pipeline import Pipeline
-
-
-class _Boxes(NamedTuple):
-    corners: np.ndarray  # M x 4, as fractions
-    labels: np.ndarray
 
 
 def preview(
@@ -42,41 +35,43 @@ def preview(
     if path and path.suffix.lower() != ".png":
         raise ConfigError(f"A preview is a PNG, so {path} must end in .png.")
     split = split or data.split_names[0]
-    training, (source, ids) = split in ("train", "arch"), data.samples(split)
-    order, builder = data.order(split, training=training), data.builder(split, training=training)
-    chosen = shuffled(ids, "preview", order.seed)[: checks.integer("preview samples", samples, 1, 100)]
+    training, loaders = split in ("train", "arch"), data.loaders
+    order, builder = loaders.order(split, loaders.seed, training=training), loaders.builder(split, training=training)
+    chosen = shuffled(order.ids, "preview", order.seed)[: checks.integer("preview samples", samples, 1, 100)]
     order = replace(order, ids=chosen, length=len(chosen), shuffle=False, weights=None)
-    columns = {}
+    columns = {"original": _originals(data, builder, Chunk(*order.samples(0), [len(chosen)], 0))}
     for epoch in range(checks.integer("preview epochs", epochs, 1, 50) if training else 1):
-        task, built = builder[Task(*order.samples(epoch), [len(chosen)], epoch)]
-        (batch,) = builder.assemble(task, builder.finish(task, tuple(map(torch.from_numpy, built))))
-        columns[f"epoch {epoch}" if training else split] = list(_cells(data, builder, batch))
-    originals = [_original(data, builder, source.whole_image(sample), sample) for sample in chosen.tolist()]
-    sheet = draw_sheet({"original": originals} | columns)
+        chunk = Chunk(*order.samples(epoch), [len(chosen)], epoch)
+        columns[f"epoch {epoch}" if training else split] = _delivered(data, builder, chunk)
+    sheet = draw_sheet(columns)
     if path:
         with saving(path) as draft:
             sheet.save(draft)
     return sheet
 
 
-def _original(data: StokerDataModule, builder: Any, pixels: np.ndarray, sample: int) -> Cell:
-    if not isinstance(data, CocoDataModule):
-        return Cell(pixels, _caption(data, torch.tensor(builder.source.labels[sample])), [])
-    targets = builder.targets.of_images(np.array([sample]))
-    return Cell(pixels, builder.source.file_name(sample), _named(data, _Boxes(targets.corners, targets.labels)))
+def _originals(data: StokerDataModule, builder: BatchBuilder, chunk: Chunk) -> list[Cell]:
+    cells, split = [], builder.split
+    for fetched in fetch(split.store, chunk.ids, chunk.keys, builder.decoding):
+        overlays = data.contents.task.overlays(split.target.take(fetched.ids, fetched.values), None, data.class_names)
+        for sample, pixels, overlay in zip(fetched.ids.tolist(), fetched.whole_images(), overlays, strict=True):
+            cells.append(Cell(pixels, overlay.caption or split.store.name(sample), overlay.boxes))
+    return cells
 
 
-def _cells(data: StokerDataModule, builder: BatchBuilder, batch: Any) -> Iterator[Cell]:
-    for row, pixels in enumerate(_as_bytes(batch[0], builder.pipeline)):
-        if isinstance(data, CocoDataModule):
-            yield Cell(pixels, "", _named(data, _boxes(batch, row, pixels.shape[:2])))
-        else:
-            yield Cell(pixels, _caption(data, batch[1][row]), [])
+def _delivered(data: StokerDataModule, builder: BatchBuilder, chunk: Chunk) -> list[Cell]:
+    rendered = builder.render(chunk)
+    arrays, _ = builder.form.arrays(rendered)
+    [(images, targets, *_)] = builder.finish(chunk, tuple(map(torch.from_numpy, (rendered.pixels, *arrays))))
+    overlays = data.contents.task.overlays(rendered.target, targets, data.class_names)
+    return [
+        Cell(pixels, *overlay) for pixels, overlay in zip(_as_bytes(images, builder.pipeline), overlays, strict=True)
+    ]
 
 
 def _as_bytes(images: torch.Tensor, pipeline: Pipeline) -> np.ndarray:
     """N x H x W x 3, RGB."""
-    values = pipeline.output.as_nchw(images).permute(0, 2, 3, 1).float()
+    values = pipeline.output.as_nchw(images).expand(-1, 3, -1, -1).permute(0, 2, 3, 1).float().clone()
     normalization = next((each for each in pipeline.transforms if isinstance(each, Normalize)), None)
     if normalization:
         values = (values * torch.tensor(normalization.std) + torch.tensor(normalization.mean)) * 255
@@ -85,27 +80,3 @@ def _as_bytes(images: torch.Tensor, pipeline: Pipeline) -> np.ndarray:
         values -= values.amin((1, 2, 3), keepdim=True)
         values *= 255 / values.amax((1, 2, 3), keepdim=True).clamp(min=1e-6)
     return (values.flip(3) if pipeline.output.bgr else values).round().clamp(0, 255).byte().numpy()
-
-
-def _caption(data: StokerDataModule, label: torch.Tensor) -> str:
-    if label.ndim == 0:
-        return data.class_names[int(label)] if label >= 0 else ""
-    classes = label.argsort(descending=True)[: label.count_nonzero()].tolist()
-    return "\n".join(f"{label[each]:.0%} {data.class_names[each]}" for each in classes)
-
-
-def _boxes(batch: Any, row: int, size: tuple[int, ...]) -> _Boxes:
-    if isinstance(batch, TargetsBatch):
-        return _Boxes(batch.targets[row]["boxes"].numpy() / (size[::-1] * 2), batch.targets[row]["labels"].numpy())
-    if hasattr(batch, "boxes"):
-        real = batch.labels[row] > 0
-        return _Boxes(batch.boxes[row, real].numpy(), batch.labels[row, real].numpy())
-    labels = batch.anchor_labels[row]
-    matched = np.unique(np.column_stack([batch.anchor_boxes[row], labels])[labels.numpy() > 0], axis=0)
-    centres, halves = matched[:, :2], matched[:, 2:4] / 2
-    return _Boxes(np.column_stack([centres - halves, centres + halves]), matched[:, 4].astype(np.int64))
-
-
-def _named(data: StokerDataModule, boxes: _Boxes) -> list[tuple[list[float], int, str]]:
-    pairs = zip(boxes.corners.tolist(), boxes.labels.tolist(), strict=True)
-    return [(corners, label, data.class_names[label - 1]) for corners, label in pairs]

@@ -7,30 +7,27 @@ from dataclasses import asdict, dataclass, field
 from tabulate import tabulate
 
 from stoker.errors import printable
+from stoker.tasks.base import Findings
 
 EXAMPLES = 3
 NOTABLE_IMBALANCE = 10
 
 
-@dataclass
-class SplitReport:
-    """
+@dataclass(kw_only=True)
+class SplitReport(Findings):
+    """What is found in one split's targets and images.
+
     Attributes:
-        class_counts: images, or for detection boxes, by class name.
         unreadable: the cause, by path. `skipped` has those that `on_bad_image=skip` leaves out.
         damaged: the decoder's complaint, by path, where it had to make up pixels.
-        poorly_matched: the file, class and best IoU of each box that no anchor matches well, from the worst.
         mean, std: of each channel in [0, 1], with every image counting alike.
         error: why the split cannot be read at all.
     """
 
     images: int = 0
-    class_counts: dict[str, int] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     damaged: dict[str, str] = field(default_factory=dict)
-    repairs: dict[str, int] = field(default_factory=dict)
-    poorly_matched: list[tuple[str, str, float]] = field(default_factory=list)
     mean: list[float] = field(default_factory=list)
     std: list[float] = field(default_factory=list)
     error: str | None = None
@@ -97,6 +94,11 @@ class Report:
         header = ("split", "images", "unreadable", "classes", "labels", "rarest", "commonest")
         findings = [*(f"error: {line}" for line in self.errors), *(f"warning: {line}" for line in self.warnings)]
         parts = [tabulate(rows, header, intfmt=","), "\n".join(findings) or "No problems were found."]
+        ranges = [
+            (name, printable(key), *ends) for name, split in self.splits.items() for key, ends in split.ranges.items()
+        ]
+        if ranges:
+            parts.insert(1, tabulate(ranges, ("split", "number", "lowest", "mean", "highest")))
         for name, split in [(name, split) for name, split in self.splits.items() if split.mean][:1]:
             mean, std = (",".join(f"{value:.4f}" for value in values) for values in (split.mean, split.std))
             parts.append(f"Statistics of {name}: 'data.normalize={{mean:[{mean}],std:[{std}]}}'")

@@ -1,5 +1,6 @@
 """Lay out images with captions and boxes on one sheet."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ SIDE, GAP, LINE = 160, 8, 16
 
 
 class Cell(NamedTuple):
-    """`pixels` is uint8 H x W x 3. A box is its corners as fractions, a number that sets its colour, and its name."""
+    """uint8 H x W x 3 `pixels`, with the parts of an `Overlay`."""
 
     pixels: np.ndarray
     caption: str
-    boxes: list[tuple[list[float], int, str]]
+    boxes: Sequence[tuple[list[float], int, str]]
 
 
 def draw_sheet(columns: dict[str, list[Cell]]) -> Image.Image:

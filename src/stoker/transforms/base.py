@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from stoker.arguments import KeepsArguments
+from stoker.plans import Plan
 from stoker.transforms.draws import Draws
-from stoker.windows import Windows
 
 
 class Stage(IntEnum):
@@ -34,6 +34,7 @@ class Traits:
     mean: tuple[float, ...]  # of values in [0, 1], in the order of the channels delivered
     std: tuple[float, ...]
     value_range: int = 1
+    channels: int = 3
     evaluation_size: tuple[int, int] | None = None  # if it does not follow that of training
 
 
@@ -41,6 +42,11 @@ class Transform(KeepsArguments):
     """A small, picklable object that holds settings and no state: several threads use it at once."""
 
     stage: ClassVar[Stage]
+    selects: ClassVar[bool] = False  # whether it is geometry that comes before the resize, and needs one
+    resizes: ClassVar[bool] = False
+    crops: ClassVar[bool] = False
+    holds_gil: ClassVar[bool] = False  # if so, workers are processes
+    gives_floats = False  # whether a pixel transform does, which it has then normalised too
     keeps_positions = False  # a transform sets it to promise that every pixel stays with its box
 
     @property
@@ -73,22 +79,18 @@ class GeometryTransform(Transform, ABC):
     """Chooses which part of each image is read. It sees no pixels."""
 
     stage = Stage.GEOMETRY
-    keeps_positions = True  # boxes follow the windows
-    selects: ClassVar[bool] = False  # if so, it comes before the resize, and needs one
-    resizes: ClassVar[bool] = False
-    crops: ClassVar[bool] = False
+    keeps_positions = True  # boxes follow the plan
+    size: tuple[int, int] | None = None  # that it gives every image, if it does
 
     @abstractmethod
-    def place(self, windows: Windows, draws: Draws) -> None:
-        """Change `windows` in place."""
+    def place(self, plan: Plan, draws: Draws) -> None:
+        """Change `plan` in place."""
 
 
 class PixelTransform(Transform, ABC):
     """Works on bytes, on the host."""
 
     stage = Stage.PIXELS
-    holds_gil: ClassVar[bool] = False  # if so, workers are processes
-    gives_floats = False  # if so, it has normalised them too
 
     @abstractmethod
     def apply(self, images: NDArray[np.uint8], draws: Draws) -> np.ndarray:
@@ -102,4 +104,4 @@ class FloatTransform(Transform, ABC):
 
     @abstractmethod
     def apply(self, images: Tensor, draws: Draws) -> Tensor:
-        """The new images (N x 3 x H x W, float32). It may change `images`, which are 0-255 until normalised."""
+        """The new images (N x channels x H x W, float32). It may change `images`, which are 0-255 until normalised."""

@@ -7,9 +7,9 @@ import numpy as np
 from stoker import checks
 from stoker.errors import ConfigError
 from stoker.kernels.boxes import draw_ssd_crops
+from stoker.plans import Plan
 from stoker.transforms.base import GeometryTransform
 from stoker.transforms.draws import Draws
-from stoker.windows import Windows
 
 THRESHOLDS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9)
 
@@ -27,12 +27,12 @@ class SSDCrop(GeometryTransform):
     def __init__(self, rule: str = "mlperf") -> None:
         self.rule = checks.choice("SSDCrop rule", rule, ("mlperf", "torchvision"))
 
-    def place(self, windows: Windows, draws: Draws) -> None:
-        if windows.boxes is None:
+    def place(self, plan: Plan, draws: Draws) -> None:
+        if plan.guides is None:
             raise ConfigError("SSDCrop needs a dataset with boxes. Use RandomResizedCrop.")
-        keys, regions = draws.integers(2**53).astype(np.uint64), windows.regions
-        draw_ssd_crops(keys, *windows.boxes, np.array(THRESHOLDS), self.rule == "mlperf", regions)
-        windows.top, windows.left, windows.height, windows.width = regions.T.copy()
+        keys, regions = draws.integers(2**53).astype(np.uint64), plan.windows
+        draw_ssd_crops(keys, *plan.guides, np.array(THRESHOLDS), self.rule == "mlperf", regions)
+        plan.top, plan.left, plan.height, plan.width = regions.T.copy()
 
 
 class ZoomOut(GeometryTransform):
@@ -53,9 +53,9 @@ class ZoomOut(GeometryTransform):
         self.fill = checks.colour("ZoomOut fill", fill)
         self.p = checks.number("ZoomOut p", p, 0, 1)
 
-    def place(self, windows: Windows, draws: Draws) -> None:
+    def place(self, plan: Plan, draws: Draws) -> None:
         zoom = np.where(draws.chance(self.p), draws.uniform(*self.side_range), 1)
-        height, width = (windows.height * zoom).astype(np.int64), (windows.width * zoom).astype(np.int64)
-        windows.top -= draws.integers(height - windows.height)
-        windows.left -= draws.integers(width - windows.width)
-        windows.height, windows.width, windows.fill = height, width, self.fill
+        height, width = (plan.height * zoom).astype(np.int64), (plan.width * zoom).astype(np.int64)
+        plan.top -= draws.integers(height - plan.height)
+        plan.left -= draws.integers(width - plan.width)
+        plan.height, plan.width, plan.fill = height, width, self.fill

@@ -29,13 +29,14 @@ def _suits_kernels(images: Tensor) -> bool:
 
 
 def scaled(images: Tensor, scale: Sequence[float], shift: Sequence[float]) -> Tensor:
-    """images * scale + shift as float32, for N x 3 x H x W and one term for each channel. Floats change in place."""
-    terms = np.array([scale, shift], np.float32)
+    """images * scale + shift as float32, for N x C x H x W and one term for each channel. Floats change in place."""
+    count, channels = images.shape[:2]
+    terms = np.array([scale[:channels], shift[:channels]], np.float32)
     if _suits_kernels(images) and images.dtype == torch.uint8:
         out = np.empty(images.shape, np.float32)
-        floats.scale_planes(images.numpy().reshape(len(images), 3, -1), *terms, out.reshape(len(images), 3, -1))
+        floats.scale_planes(images.numpy().reshape(count, channels, -1), *terms, out.reshape(count, channels, -1))
         return torch.from_numpy(out)
-    factors, offsets = beside(images, terms.reshape(2, 3, 1, 1))
+    factors, offsets = beside(images, terms.reshape(2, channels, 1, 1))
     return images.float().mul_(factors).add_(offsets)
 
 

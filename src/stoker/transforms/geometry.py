@@ -7,9 +7,9 @@ import numpy as np
 
 from stoker import checks
 from stoker.errors import ConfigError
+from stoker.plans import Plan
 from stoker.transforms.base import GeometryTransform
 from stoker.transforms.draws import Draws
-from stoker.windows import Windows
 
 
 class RandomCrop(GeometryTransform):
@@ -38,13 +38,13 @@ class RandomCrop(GeometryTransform):
             )
         return height, width
 
-    def place(self, windows: Windows, draws: Draws) -> None:
-        height, width = windows.height, windows.width
+    def place(self, plan: Plan, draws: Draws) -> None:
+        height, width = plan.height, plan.width
         if self.size:
             height, width = np.full_like(height, self.size[0]), np.full_like(width, self.size[1])
-        windows.top += draws.integers(windows.height - height + (2 * self.padding + 1)) - self.padding
-        windows.left += draws.integers(windows.width - width + (2 * self.padding + 1)) - self.padding
-        windows.height, windows.width, windows.fill = height, width, self.fill
+        plan.top += draws.integers(plan.height - height + (2 * self.padding + 1)) - self.padding
+        plan.left += draws.integers(plan.width - width + (2 * self.padding + 1)) - self.padding
+        plan.height, plan.width, plan.fill = height, width, self.fill
 
 
 class RandomHorizontalFlip(GeometryTransform):
@@ -53,8 +53,8 @@ class RandomHorizontalFlip(GeometryTransform):
     def __init__(self, p: float = 0.5) -> None:
         self.p = checks.number("RandomHorizontalFlip p", p, 0, 1)
 
-    def place(self, windows: Windows, draws: Draws) -> None:
-        windows.mirrored ^= draws.chance(self.p)
+    def place(self, plan: Plan, draws: Draws) -> None:
+        plan.mirrored ^= draws.chance(self.p)
 
 
 class RandomVerticalFlip(GeometryTransform):
@@ -63,14 +63,15 @@ class RandomVerticalFlip(GeometryTransform):
     def __init__(self, p: float = 0.5) -> None:
         self.p = checks.number("RandomVerticalFlip p", p, 0, 1)
 
-    def place(self, windows: Windows, draws: Draws) -> None:
-        windows.upside_down = draws.chance(self.p) ^ (False if windows.upside_down is None else windows.upside_down)
+    def place(self, plan: Plan, draws: Draws) -> None:
+        plan.upside_down ^= draws.chance(self.p)
 
 
 class CenterCrop(GeometryTransform):
     """Cut a window of `size` (a side, or a height and width) out of the middle. Any overhang is black."""
 
     crops = True
+    size: tuple[int, int]
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = checks.image_size("CenterCrop size", size)
@@ -81,7 +82,7 @@ class CenterCrop(GeometryTransform):
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         return self.size
 
-    def place(self, windows: Windows, draws: Draws) -> None:
-        windows.top += np.rint((windows.height - self.size[0]) / 2).astype(np.int64)  # halves to even, as torchvision
-        windows.left += np.rint((windows.width - self.size[1]) / 2).astype(np.int64)
-        windows.height, windows.width = (np.full_like(windows.top, side) for side in self.size)
+    def place(self, plan: Plan, draws: Draws) -> None:
+        plan.top += np.rint((plan.height - self.size[0]) / 2).astype(np.int64)  # halves to even, as torchvision
+        plan.left += np.rint((plan.width - self.size[1]) / 2).astype(np.int64)
+        plan.height, plan.width = (np.full_like(plan.top, side) for side in self.size)

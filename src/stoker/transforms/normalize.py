@@ -62,6 +62,8 @@ class Normalize(_Normalization):
                 f"{self!r} has a mean outside the images' range of 0 to {traits.value_range}. "
                 "Divide mean and std by 255, or set output's value_range to 255."
             )
+        if traits.channels == 1 and any(len(set(values or ())) > 1 for values in (self.mean, self.std)):
+            raise ConfigError(f"{self!r} is for colour. With channels=1, give one mean and one std.")
         mean, std = ([value * traits.value_range for value in values] for values in (traits.mean, traits.std))
         bound = type(self)(self.mean or mean, self.std or std)
         bound._value_range = traits.value_range

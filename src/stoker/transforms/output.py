@@ -26,20 +26,21 @@ class Output(KeepsArguments):
         self.bgr = checks.flag("output bgr", bgr)
         self.value_range = checks.choice("output value_range", value_range, (1, 255))
 
-    def shape(self, size: tuple[int, int]) -> tuple[int, int, int]:
-        channels = 3 + self.pad_channel
+    def shape(self, channels: int, size: tuple[int, int]) -> tuple[int, int, int]:
+        channels += self.pad_channel
         return (*size, channels) if self.layout == "nhwc" else (channels, *size)
 
     def arrange(self, images: Tensor, dtype: torch.dtype) -> Tensor:
-        """From N x 3 x H x W to this form."""
+        """From N x C x H x W to this form."""
         if images.dtype != dtype:  # even an idle `to` gives up the GIL
             images = images.to(dtype)
         if self.layout == "nchw":
             return torch.nn.functional.pad(images, (0, 0, 0, 0, 0, 1)) if self.pad_channel else images
-        interleaved = interleave(images, 3 + self.pad_channel)
+        is_grey = images.shape[1] == 1
+        interleaved = images.squeeze(1).unsqueeze(3) if is_grey else interleave(images, 3 + self.pad_channel)
         return interleaved if self.layout == "nhwc" else interleaved.permute(0, 3, 1, 2)
 
     def as_nchw(self, images: Tensor) -> Tensor:
-        """A view of delivered images as N x 3 x H x W. Any leading dimensions are merged."""
+        """A view of delivered images as N x C x H x W. Any leading dimensions are merged."""
         images = images.flatten(0, -4)
         return (images.permute(0, 3, 1, 2) if self.layout == "nhwc" else images)[:, :3]

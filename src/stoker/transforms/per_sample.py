@@ -1,8 +1,6 @@
 """Use any per-sample callable as a transform."""
 
-import random
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from copy import copy
 from typing import Any, Self
 
@@ -13,6 +11,7 @@ from PIL import Image
 
 from stoker import checks
 from stoker.errors import ConfigError
+from stoker.generators import generators_restored, seed_generators
 from stoker.transforms.base import PixelTransform, Traits
 from stoker.transforms.draws import Draws
 
@@ -60,7 +59,7 @@ class PerSample(PixelTransform):
         return not self.keeps_positions and self._trial(height, width).shape == self._trial(height + 7, 2 * width).shape
 
     def _trial(self, height: int, width: int) -> np.ndarray:
-        with _generators_restored():
+        with generators_restored():
             return self._call(np.random.default_rng(0).integers(0, 256, (3, height, width), np.uint8))
 
     def for_evaluation(self) -> "PerSample | None":
@@ -72,9 +71,9 @@ class PerSample(PixelTransform):
     def apply(self, images: Iterable[NDArray[np.uint8]], draws: Draws) -> np.ndarray:
         """N x 3 x H x W from N images of 3 x any size."""
         out = np.empty((len(draws), *self._shape), np.float32 if self.gives_floats else np.uint8)
-        with _generators_restored():
+        with generators_restored():
             for row, (image, seed) in enumerate(zip(images, draws.integers(2**32).tolist(), strict=True)):
-                _seed_generators(seed)
+                seed_generators(seed)
                 result = self._call(image)
                 if result.shape != self._shape or (result.dtype != np.uint8) != self.gives_floats:
                     raise ConfigError(
@@ -107,21 +106,3 @@ def _as_pillow(image: NDArray[np.uint8]) -> Image.Image:
     if image.flags.c_contiguous:
         return Image.merge("RGB", [Image.fromarray(plane) for plane in image])
     return Image.fromarray(image.transpose(1, 2, 0))  # a whole image, whose channels are interleaved
-
-
-def _seed_generators(seed: int) -> None:
-    # The three are the same algorithm, and one seed would give them related numbers.
-    random.seed(seed + 2**32)
-    np.random.seed(seed)  # noqa: NPY002
-    torch.default_generator.manual_seed(seed ^ 0x9E3779B9)
-
-
-@contextmanager
-def _generators_restored() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from stoker.errors import ConfigError
+from stoker.images.rendering import to_grey
+from stoker.plans import Guides, Plan
 from stoker.transforms.base import FloatTransform, GeometryTransform, PixelTransform, Stage, Traits, Transform
 from stoker.transforms.draws import Draws
 from stoker.transforms.mixing import MixTransform
 from stoker.transforms.output import Output
-from stoker.windows import Windows
 
 Keys = NDArray[np.uint64]
 
@@ -45,10 +46,10 @@ class Pipeline:
         takes_whole_images: bool = False,
     ) -> None:
         self.takes_whole_images = takes_whole_images
-        self.dtype, self.output = dtype, output
+        self.dtype, self.output, self.channels = dtype, output, traits.channels
         self.read_size = self.size = traits.size
         self.normalises_itself = False
-        self._streams: list[tuple[Any, str]] = []
+        self._streams: list[tuple[Transform, str]] = []
         order = slice(None, None, -1 if output.bgr else 1)
         traits = replace(traits, mean=traits.mean[order], std=traits.std[order], value_range=output.value_range)
         seen: Counter[str] = Counter()
@@ -61,29 +62,37 @@ class Pipeline:
             seen[name] += 1
             self.size = transform.output_size(self.size)
             self.read_size = self.size if transform.stage == Stage.GEOMETRY else self.read_size
-            self.normalises_itself |= isinstance(transform, PixelTransform) and transform.gives_floats
+            self.normalises_itself |= transform.gives_floats
         self.transforms: list[Transform] = [transform for transform, _ in self._streams]
         self._mixers = [transform for transform in self.transforms if isinstance(transform, MixTransform)]
-        selecting, resizing = (
-            [each for each in self.transforms if getattr(each, kind, False)] for kind in ("selects", "resizes")
-        )
-        if selecting and not resizing:
-            raise ConfigError(f"{selecting[0]!r} leaves images of different sizes. Add a Resize to the geometry.")
+        selecting = next((each for each in self.transforms if each.selects), None)
+        if selecting and not any(each.resizes for each in self.transforms):
+            raise ConfigError(f"{selecting!r} leaves images of different sizes. Add a Resize to the geometry.")
+        if self.channels == 1 and self.normalises_itself:
+            raise ConfigError(
+                "A PerSample that gives floats gives three channels. Have it give bytes, or set channels=3."
+            )
 
     @property
     def holds_gil(self) -> bool:
-        return any(isinstance(transform, PixelTransform) and transform.holds_gil for transform in self.transforms)
+        return any(transform.holds_gil for transform in self.transforms)
 
     @property
     def mixes(self) -> bool:
         return bool(self._mixers)
 
-    def place(self, windows: Windows, keys: Keys) -> None:
+    def plan(self, image_sizes: NDArray[np.int64], keys: Keys, guides: Guides | None = None) -> Plan:
+        """Run the geometry for N images of these sizes (N x 2)."""
+        plan = Plan.whole(image_sizes, guides)
         for transform, draws in self._of_kind(GeometryTransform, keys):
-            transform.place(windows, draws)
+            transform.place(plan, draws)
+        return plan
 
     def augment(self, images: Any, keys: Keys) -> np.ndarray:
-        """Run the byte stage on N x 3 x `read_size`, or with `takes_whole_images` on N images of 3 x any size."""
+        """Run the byte stage on N x 3 x `read_size`, or with `takes_whole_images` on N images of 3 x any size.
+
+        It returns N x `channels` x `size`.
+        """
         size = self.read_size
         for transform, draws in self._of_kind(PixelTransform, keys):
             size = transform.output_size(size)
@@ -91,6 +100,9 @@ class Pipeline:
             result = transform.apply(images, draws)
             _check_result(transform, result, shape, np.float32 if transform.gives_floats else np.uint8)
             images = np.ascontiguousarray(result)  # the next kernel trusts what it is handed
+        if self.channels == 1:
+            to_grey(images)  # again, as fills and transforms may have brought colour
+            return images[:, :1].copy()
         return images
 
     def normalise(self, images: Tensor, keys: Keys) -> Tensor:
@@ -110,7 +122,7 @@ class Pipeline:
         return ((transform, Draws(keys, stream)) for transform, stream in self._streams if isinstance(transform, kind))
 
     def _check(self, transform: Transform) -> None:
-        if self.dtype == torch.uint8 and (transform.stage > Stage.PIXELS or getattr(transform, "gives_floats", False)):
+        if self.dtype == torch.uint8 and (transform.stage > Stage.PIXELS or transform.gives_floats):
             raise ConfigError(
                 f"{transform!r} works on floats, so it cannot be used with dtype=uint8. Remove it or choose a "
                 "float dtype."
@@ -118,10 +130,8 @@ class Pipeline:
         if self.normalises_itself and transform.stage < Stage.NORMALIZE:
             raise ConfigError(f"{transform!r} needs bytes, but follows a PerSample that gives floats. Reorder them.")
         for earlier, _ in self._streams:
-            placed = getattr(earlier, "crops", False) or getattr(earlier, "resizes", False)
-            if (placed and getattr(transform, "resizes", False)) or all(
-                getattr(each, "crops", False) for each in (earlier, transform)
-            ):
+            resizes_late = transform.resizes and (earlier.crops or earlier.resizes)
+            if resizes_late or (earlier.crops and transform.crops):
                 raise ConfigError(
                     f"There can be one resize and then one crop only, not {earlier!r} and {transform!r}. To replace "
                     "the standard ones, set geometry."
@@ -131,7 +141,7 @@ class Pipeline:
 
 
 def _place_in_order(transform: Transform) -> tuple[Stage, bool]:
-    return transform.stage, not getattr(transform, "selects", False)
+    return transform.stage, not transform.selects
 
 
 def _check_result(transform: Transform, result: Any, shape: Sequence[int], dtype: Any) -> None:

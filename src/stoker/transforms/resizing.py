@@ -6,15 +6,16 @@ from typing import Self
 import numpy as np
 
 from stoker import checks
+from stoker.plans import Plan
 from stoker.transforms.base import GeometryTransform
 from stoker.transforms.draws import Draws
-from stoker.windows import Windows
 
 CROP_ATTEMPTS = 10
 
 
 class _Resizer(GeometryTransform):
     resizes = True
+    size: tuple[int, int]
 
     def __init__(self, size: int | Sequence[int], interpolation: str) -> None:
         name = type(self).__name__
@@ -43,8 +44,8 @@ class Resize(_Resizer):
         height, width = self._sizes(np.array([size[0]]), np.array([size[1]]))[0].tolist()
         return height, width
 
-    def place(self, windows: Windows, draws: Draws) -> None:
-        windows.resize(windows.regions, self._sizes(windows.height, windows.width), self.interpolation)
+    def place(self, plan: Plan, draws: Draws) -> None:
+        plan.resize(plan.windows, self._sizes(plan.height, plan.width), self.interpolation)
 
     def _sizes(self, heights: np.ndarray, widths: np.ndarray) -> np.ndarray:
         sizes = np.tile(self.size, (len(heights), 1))
@@ -76,8 +77,8 @@ class RandomResizedCrop(_Resizer):
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         return self.size
 
-    def place(self, windows: Windows, draws: Draws) -> None:
-        height, width = windows.height, windows.width
+    def place(self, plan: Plan, draws: Draws) -> None:
+        height, width = plan.height, plan.width
         area = (height * width)[:, None] * draws.uniform(*self.scale, count=CROP_ATTEMPTS)
         ratio = np.exp(draws.uniform(*np.log(self.ratio), count=CROP_ATTEMPTS))
         heights, widths = np.rint(np.sqrt([area / ratio, area * ratio]))
@@ -88,5 +89,5 @@ class RandomResizedCrop(_Resizer):
         sizes = np.where(fits[first], [heights[first], widths[first]], largest).astype(np.int64)
         slack = [height, width] - sizes
         corners = np.where(fits[first], draws.integers(slack.T + 1, count=2).T, slack // 2)
-        corners += windows.regions.T[:2]
-        windows.resize(np.column_stack([*corners, *sizes]), np.tile(self.size, (len(height), 1)), self.interpolation)
+        corners += plan.windows.T[:2]
+        plan.resize(np.column_stack([*corners, *sizes]), np.tile(self.size, (len(height), 1)), self.interpolation)

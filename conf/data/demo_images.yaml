@@ -1,0 +1,5 @@
+defaults:
+  - demo_imagenet
+  - _self_
+
+drop_last: false

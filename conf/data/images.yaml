@@ -1,0 +1,5 @@
+defaults:
+  - stoker/photos@_here_
+  - _self_
+
+_target_: stoker.ImageDataModule

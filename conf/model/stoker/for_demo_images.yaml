@@ -1,0 +1,2 @@
+defaults:
+  - /model/resnet9_small@_here_

@@ -1,0 +1,213 @@
+"""Images of any size with a target for each: in folders, in a pack, or in a dataset of your own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from stoker import checks
+from stoker.datamodules.base import StokerDataModule
+from stoker.datamodules.contents import Contents
+from stoker.datamodules.options import FileOptions, PathLike
+from stoker.datamodules.recipes import Photos, completed, traits_of
+from stoker.errors import ConfigError
+from stoker.formats.dataset import Dataset
+from stoker.formats.demo import write_demo_photos
+from stoker.formats.folders.dataset import FolderOptions
+from stoker.formats.folders.layouts import FORMATS
+from stoker.formats.opening import open_images, open_own
+from stoker.formats.own_datasets import ItemOptions
+from stoker.storage import cache_folder, data_folder, optional_path, user_path
+from stoker.stores.items import Indexable
+from stoker.tasks.images import IMAGE_TASKS
+
+
+@dataclass(eq=False, repr=False)
+class ImageDataModule(FileOptions, StokerDataModule):
+    """Images with a class, several classes, numbers or no target. Training takes a random resized crop and a flip.
+
+    A size, interpolation, scale or aspect that is None follows `data_config`, or else ImageNet's usual one.
+
+    Args:
+        root: holds train and val, a folder for each class, images alone, or a pack.
+        image_size: a side, or a height and width.
+        train: in place of `root`, anything with `__len__` and `__getitem__` that gives an image and its target, as a
+            tuple or a dict. The image is a path, encoded bytes, a Pillow image or a uint8 array.
+        val: the same for validation.
+        test: the same for the test.
+        task: `classification`, `multilabel`, `regression` or `unlabelled`. By default the targets tell.
+        image_column: the key of the image in an item that is a dict, unless it is a usual one.
+        target: the key of its target likewise, or several keys.
+        columns: more keys, or places in a tuple, whose values a batch carries along in a dict.
+        worker_type: who calls `__getitem__`: `threads`, `processes`, or `auto` for processes if it is slow or random.
+        format: `class_folders` or `split_folders` where the folders leave a doubt, or a function from the root to a
+            `stoker.formats.Dataset`.
+        val_labels: the label file of a flat validation folder, if it is not in a usual place.
+        subset_classes: keep this many classes, chosen by `split_seed`.
+        subset_fraction: keep this share of each class's train images, chosen by `split_seed`.
+        exif_orientation: whether to turn images upright, or take their pixels as stored.
+        interpolation: `bilinear` or `bicubic`.
+        crop_area: the range of the share of an image that a training crop takes.
+        eval_image_size: the size for evaluation, if it is to differ from that of training.
+        scale: evaluation resizes to its size / scale before it crops.
+        keep_aspect_ratio: whether that is the shorter side's size, or both sides'.
+        eval_crop: `center` or `random`. Evaluation's draws are the same in every pass.
+        eval_hflip: whether evaluation mirrors half of its images.
+        eval_vflip: whether it turns half of them upside down.
+    """
+
+    root: PathLike | None = None
+    image_size: int | Sequence[int] | None = None
+    _: KW_ONLY
+    train: Indexable | None = None
+    val: Indexable | None = None
+    test: Indexable | None = None
+    task: str | None = None
+    image_column: str | None = None
+    target: str | int | Sequence[str | int] | None = None
+    columns: Sequence[str | int] = ()
+    worker_type: str = "auto"
+    format: str | Callable[[Path], Dataset] | None = None
+    val_labels: PathLike | None = None
+    subset_classes: int | None = None
+    subset_fraction: float = 1.0
+    exif_orientation: bool = True
+    interpolation: str | None = None
+    crop_area: Sequence[float] = (0.08, 1.0)
+    eval_image_size: int | Sequence[int] | None = None
+    scale: float | None = None
+    keep_aspect_ratio: bool | None = None
+    eval_crop: str = "center"
+    eval_hflip: bool = False
+    eval_vflip: bool = False
+
+    _datasets = ("train", "val", "test")
+    data_arguments = (
+        "root",
+        "val_labels",
+        "unlabelled",
+        "train",
+        "val",
+        "test",
+        "format",
+        "image_column",
+        "target",
+        "columns",
+    )
+    _trains_on_unlabelled: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        checks.choice("task", self.task, (None, *IMAGE_TASKS))
+        own = {name: given for name in self._datasets if (given := vars(self)[name]) is not None}
+        self.root = root = optional_path(self.root) if own else self._root()
+        self.val_labels, self.unlabelled = optional_path(self.val_labels), optional_path(self.unlabelled)
+        splitting = self._splitting(
+            subset_classes=checks.optional_integer("subset_classes", self.subset_classes, 1),
+            subset_fraction=checks.number("subset_fraction", self.subset_fraction, 0, 1),
+            trains_on_unlabelled=self._trains_on_unlabelled,
+        )
+        contents = Contents(
+            open_dataset=self._own_datasets(own) if own else self._files_under(user_path(root or "")),
+            splitting=splitting,
+            tasks=IMAGE_TASKS,
+            wanted_task=self.task,
+            **self._file_handling(exif_orientation=self.exif_orientation),
+        )
+        recipe = self._recipe()
+        self.image_size = recipe.traits.size
+        self._assemble(contents, recipe, "" if own else f"in {root}", eval_cache_gb=self.eval_cache_gb)
+
+    def _root(self) -> Path:
+        if self.root is None and self.unlabelled is None:
+            raise ConfigError("Set root to a folder of images, or give a dataset of your own as train.")
+        return data_folder() / "images" if self.root is None else user_path(self.root)
+
+    def _files_under(self, root: Path) -> Callable[[Sequence[str]], Dataset]:
+        self._refuse_unread(image_column=None, target=None, columns=(), worker_type="auto", beside="root")
+        own_format = self.format if callable(self.format) else None
+        options = FolderOptions(
+            val_labels=optional_path(self.val_labels),
+            unlabelled=optional_path(self.unlabelled),
+            format=None if callable(self.format) else checks.choice("format", self.format, (None, *FORMATS)),
+            has_labels=self.task != "unlabelled",
+        )
+        return partial(open_images, root, own_format, options)
+
+    def _own_datasets(self, own: dict[str, Indexable]) -> Callable[[Sequence[str]], Dataset]:
+        self._refuse_unread(root=None, format=None, val_labels=None, beside="a dataset of your own")
+        for name, dataset in own.items():
+            if isinstance(dataset, str | Path | dict) or not all(
+                hasattr(dataset, part) for part in ("__len__", "__getitem__")
+            ):
+                raise ConfigError(
+                    f"{name} takes a dataset with __len__ and __getitem__, not a {type(dataset).__name__}. "
+                    "For a folder, set root."
+                )
+        options = ItemOptions(
+            image_column=self.image_column,
+            target=None if self.target is None else _keys(self.target),
+            columns=_keys(self.columns),
+            task=self.task,
+            worker_type=checks.choice("worker_type", self.worker_type, ("auto", "threads", "processes")),
+        )
+        return partial(open_own, own, options, optional_path(self.unlabelled))
+
+    def _refuse_unread(self, beside: str, **unset: object) -> None:
+        for name, default in unset.items():
+            if vars(self)[name] not in (default, []):
+                raise ConfigError(f"Nothing reads {name} beside {beside}. Leave it unset.")
+
+    def _recipe(self) -> Photos:
+        config = completed(self.data_config)
+        size = checks.image_size("image_size", config["input_size"][1:] if self.image_size is None else self.image_size)
+        traits = traits_of(size, self.data_config)
+        if self.eval_image_size is not None:
+            traits = replace(traits, evaluation_size=checks.image_size("eval_image_size", self.eval_image_size))
+        keep_aspect_ratio = self.keep_aspect_ratio
+        if keep_aspect_ratio is None:
+            mode = checks.choice(
+                "Unless keep_aspect_ratio is set, crop_mode", config["crop_mode"], ("center", "squash")
+            )
+            keep_aspect_ratio = mode == "center"
+        return Photos(
+            traits=traits,
+            interpolation=checks.choice(
+                "interpolation", self.interpolation or config["interpolation"], ("bilinear", "bicubic")
+            ),
+            scale=checks.number("scale", config["crop_pct"] if self.scale is None else self.scale, 0.1, 2),
+            keep_aspect_ratio=keep_aspect_ratio,
+            crop_area=checks.interval("crop_area", self.crop_area, 0, 1),
+            eval_crop=checks.choice("eval_crop", self.eval_crop, ("center", "random")),
+            eval_hflip=checks.flag("eval_hflip", self.eval_hflip),
+            eval_vflip=checks.flag("eval_vflip", self.eval_vflip),
+        )
+
+
+def _keys(given: str | int | Sequence[str | int]) -> list[str]:
+    return [str(given)] if isinstance(given, str | int) else list(map(str, given))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ImageNetDataModule(ImageDataModule):
+    """`ImageDataModule` with ImageNet's defaults.
+
+    The root is `imagenet` in STOKER_DATA, training drops its last batch, and unlabelled images are only predicted on.
+    """
+
+    drop_last: bool = True
+
+    _trains_on_unlabelled = False
+
+    def _root(self) -> Path:
+        return data_folder() / "imagenet" if self.root is None else user_path(self.root)
+
+
+@dataclass(eq=False, repr=False)
+class DemoImageNetDataModule(ImageNetDataModule):
+    """Generated JPEGs of ten shapes, in class folders under `root`: by default the cache folder."""
+
+    written_arguments = ("root",)
+
+    def _root(self) -> Path:
+        return write_demo_photos(optional_path(self.root) or cache_folder())

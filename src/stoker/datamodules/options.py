@@ -1,0 +1,134 @@
+"""The options that DataModules share. Each is a constructor argument, with its one default here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from stoker import checks
+from stoker.datamodules.augmentation import Normalization, Transforms
+from stoker.datamodules.bad_images import BadImages
+from stoker.datamodules.weights import Weights
+from stoker.errors import ConfigError
+from stoker.images.conversion import ALPHA_RULES
+from stoker.images.decoding import Decoding
+from stoker.loading.device_batches import DeviceBatches
+from stoker.targets.class_maps import load_class_map
+from stoker.transforms.output import Output
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LoaderOptions:
+    """What every DataModule takes.
+
+    Args:
+        aug: transforms for training, added to the geometry.
+        geometry: crops and flips in place of the dataset's standard ones, or False for none.
+        normalize: `dataset`, `symmetric`, `per_image`, `none`, `cifar10_legacy`, or a `Normalize` or its arguments.
+        channels: 3 for RGB, or 1 for grey.
+        batch_size: for each device.
+        global_batch_size: for all ranks together, in place of `batch_size`.
+        eval_batch_size: for each device. By default that of training.
+        shuffle: whether training has a new order in each epoch.
+        weights: to draw train samples unevenly: `balanced`, a weight by class name, or one for each sample id.
+        drop_last: whether training leaves out an epoch's last, short batch. Evaluation never does.
+        dtype: float32, float16, bfloat16, or uint8 for the pixels before normalisation.
+        output: the images' layout, channels and range: an `Output` or its arguments.
+        device_batches: a `DeviceBatches` or its arguments, for padded dicts with an axis of devices.
+        preprocess_on: where float work runs: `host`, `device`, or `auto` for a running Trainer's accelerator.
+        num_workers: threads that build batches, or 0 for none. By default this rank's share of the cores.
+        seed: for order and augmentation. By default that of Lightning's `seed_everything`, or 0.
+        val_size: samples, or a fraction, held out of the train set, stratified. A stored validation split then serves
+            as the test. `auto` holds out a tenth only if there is none.
+        split_seed: for the splits, which depend on nothing else.
+        with_ids: whether batches end with the samples' ids (int64 N). Those for prediction always do.
+        test_curve: whether validation also runs over the test set.
+        predict_on: the split for prediction. By default the first that exists of unlabelled, test, val and train.
+    """
+
+    aug: Transforms = None
+    geometry: Transforms | bool = None
+    normalize: Normalization | None = "dataset"
+    channels: int = 3
+    batch_size: int = 128
+    global_batch_size: int | None = None
+    eval_batch_size: int | None = None
+    shuffle: bool = True
+    weights: Weights = None
+    drop_last: bool = False
+    dtype: str | torch.dtype = "float32"
+    output: Output | Mapping[str, Any] | None = None
+    device_batches: DeviceBatches | Mapping[str, Any] | None = None
+    preprocess_on: str = "auto"
+    num_workers: int | None = None
+    seed: int | None = None
+    val_size: int | float | str | None = None
+    split_seed: int = 0
+    with_ids: bool = False
+    test_curve: bool = False
+    predict_on: str | None = None
+
+    def _check_loader_options(self) -> None:
+        """Check those that need no other form, and bring their numbers to plain types."""
+        self.channels = checks.choice("channels", checks.integer("channels", self.channels, 1), (1, 3))
+        self.batch_size = checks.integer("batch_size", self.batch_size, 1)
+        self.global_batch_size = checks.optional_integer("global_batch_size", self.global_batch_size, 1)
+        self.eval_batch_size = checks.optional_integer("eval_batch_size", self.eval_batch_size, 1)
+        self.num_workers = checks.optional_integer("num_workers", self.num_workers, 0, 1024)
+        self.seed = checks.optional_integer("seed", self.seed, 0)
+        checks.flags(self, "shuffle", "drop_last", "with_ids", "test_curve")
+        checks.choice("preprocess_on", self.preprocess_on, ("auto", "host", "device"))
+        checks.choice("predict_on", self.predict_on, (None, "train", "val", "test", "unlabelled"))
+        if self.weights is not None and not self.shuffle:
+            raise ConfigError("weights draws samples at random. Set shuffle=true.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FileOptions:
+    """What the DataModules for image files take as well.
+
+    Args:
+        data_config: a pretrained model's, as from `timm.data.resolve_model_data_config`, for the statistics and sizes.
+        classes: the class map: `imagenet1k`, a file, or names. By default the train split's, or a checkpoint's.
+        unlabelled: a folder of images to predict on.
+        on_bad_image: `error`, or `skip` to decode all images once beforehand and leave out those that fail.
+        max_bad_images: the most that a split may lose so.
+        max_pixels: a larger image is a bad one, and is not decoded.
+        bit_depth: how many of their bits the 16-bit images use, from 8 to 16. By default all, unless none does.
+        alpha: `drop` transparency, or put images on `white` or `black`. By default it is dropped, unless that would
+            leave one flat colour.
+        eval_cache_gb: memory for evaluation pixels, on the whole node. By default what the job can spare, at most 8.
+    """
+
+    data_config: Mapping[str, Any] | None = None
+    classes: PathLike | Sequence[str] | None = None
+    unlabelled: PathLike | None = None
+    on_bad_image: str = "error"
+    max_bad_images: int = 100
+    max_pixels: int = Decoding.max_pixels
+    bit_depth: int | None = None
+    alpha: str | None = None
+    eval_cache_gb: float | None = None
+
+    def _file_handling(self, *, exif_orientation: bool = True) -> dict[str, Any]:
+        """The arguments of `Contents` that these options decide."""
+        if self.eval_cache_gb is not None:
+            checks.number("eval_cache_gb", self.eval_cache_gb, 0)
+        return {
+            "given_classes": None if self.classes is None else load_class_map(self.classes),
+            "takes_checkpoints_classes": True,
+            "base_decoding": Decoding(
+                exif_orientation=checks.flag("exif_orientation", exif_orientation),
+                max_pixels=checks.integer("max_pixels", self.max_pixels, 1),
+                bit_depth=checks.optional_integer("bit_depth", self.bit_depth, 8, 16),
+                alpha=checks.choice("alpha", self.alpha, (None, *ALPHA_RULES)),
+            ),
+            "bad_images": BadImages(
+                skips=checks.choice("on_bad_image", self.on_bad_image, ("error", "skip")) == "skip",
+                most=checks.integer("max_bad_images", self.max_bad_images, 0),
+            ),
+        }

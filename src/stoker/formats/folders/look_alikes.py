@@ -1,0 +1,203 @@
+"""Refuse folders that are not classes, and say what they are. Training on them would invent the labels."""
+
+import csv
+import re
+import tarfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from stoker.errors import DataError
+from stoker.formats.folder_contents import Folder, files_under
+from stoker.formats.folder_names import IMAGE_WORDS, LAYOUT_WORDS, PART_WORDS, TARGET_WORDS, FolderName
+from stoker.stores.files import Listing
+from stoker.stores.scanning import is_image
+from stoker.targets.class_maps import SYNSET
+
+SORT_THEM = "Sort the images into a folder for each class"
+TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".xlsx", ".xls")
+LABEL_HEADERS = {"label", "labels", "class", "classid", "classname", "target", "category", "diagnosis", "dx"}
+SAMPLED_FILES, SAMPLED_FOLDERS, SAMPLED_ROWS = 50, 5, 50_000
+
+
+def other_format(*folders: Folder) -> str | None:
+    """What the files in these folders look like, and what to do about it; None if they show no other format."""
+    for folder in folders:
+        if found := _annotated(folder):
+            return found
+    for folder in folders:
+        if table := folder.file_ending(".parquet", ".arrow"):
+            return (
+                f"It looks like a Hugging Face dataset ({table}), which is not read. Save its images in class folders."
+            )
+        if table := folder.file_ending(*TABLE_ENDINGS):
+            return f"Its labels seem to be in a table such as {folder.path / table}, which is not read. {SORT_THEM}."
+    return None
+
+
+def _annotated(folder: Folder) -> str | None:
+    if has_yolo_labels(folder):
+        return "It looks like a YOLO export. Export it in COCO's format, and use data=coco."
+    targets = [name for name in folder.subfolders if FolderName(name).has(TARGET_WORDS)]
+    for inner in (*filter(None, map(folder.inner, targets)), folder):
+        if inner.file_ending(".xml"):
+            return "It looks like boxes in Pascal VOC's format. Export them in COCO's, and use data=coco."
+        if inner.file_ending(".json") and (
+            inner is not folder or inner.file_ending("coco.json", "result.json", "annotations.json")
+        ):
+            return "It looks like boxes in COCO's format. Use data=coco, or CocoDataModule."
+    return None
+
+
+def has_yolo_labels(folder: Folder) -> bool:
+    """Whether `images` is beside a folder `labels` of text files."""
+    if not {"images", "labels"} <= folder.subfolders.keys() or folder.holds_images("labels"):
+        return False
+    return next(Path(folder.subfolders["labels"]).rglob("*.txt"), None) is not None
+
+
+def refusal(path: Path, reason: str, advice: str | None, confirmation: str | None = None) -> DataError:
+    """The error for a folder that cannot be read as classes. `confirmation` is the `format` that would overrule it."""
+    lines = [
+        f"{path} is not a folder of classes: {reason}.",
+        advice or f"{SORT_THEM}, or set root to the folder that has those.",
+    ]
+    if confirmation:
+        lines.append(f"If its folders really are the classes, set format={confirmation}.")
+    return DataError("\n".join(lines))
+
+
+def why_not_classes(folder: Folder) -> str | None:
+    """What shows, in their names and first files, that a folder's subfolders are something other than classes."""
+    names = [FolderName(name) for name in folder.subfolders]
+    return _shards(folder) or _parts(folder, names) or _images_and_masks(folder, names) or _datasets(folder)
+
+
+def _listed(names: Iterable[FolderName]) -> str:
+    return " and ".join(name.text for name in islice(names, 2))
+
+
+def _shards(folder: Folder) -> str | None:
+    if not folder.tars or all(map(SYNSET.fullmatch, folder.tars)):
+        return None
+    first = FolderName(folder.tars[0])
+    is_series = (
+        all(re.search(r"\d$", name) for name in folder.tars)
+        and len({FolderName(name).subject for name in folder.tars}) == 1
+    )
+    is_named_so = is_series and (
+        first.has(LAYOUT_WORDS) or (re.search(r"\d{4}$", first.text) and not first.has({"class"}))
+    )
+    if is_named_so or _has_sidecars(folder.subfolders[first.text]):
+        return f"its tars, such as {first.text}.tar, look like WebDataset shards, which mix the classes"
+    return None
+
+
+def _has_sidecars(tar_path: str) -> bool:
+    """Whether the first images in a tar have labels or captions beside them."""
+    with suppress(tarfile.TarError), tarfile.open(tar_path, "r:") as tar:  # listing it will name any damage
+        members = [PurePosixPath(member.name) for member in islice(tar, SAMPLED_FILES)]
+        images = {member.with_suffix("") for member in members if is_image(member.name)}
+        return any(member.with_suffix("") in images for member in members if member.suffix in (".cls", ".json", ".txt"))
+    return False
+
+
+def _parts(folder: Folder, names: Sequence[FolderName]) -> str | None:
+    """`part_1` and `part_2` could be classes of machine parts, so such names alone do not settle it."""
+    if all(f"{name.text}.parquet" in folder.files for name in names[:SAMPLED_FOLDERS]) and names:
+        return "each of them has a Parquet file beside it, as the parts of a download do"
+    numbered = [name for name in names if name.is_numbered and name.has(IMAGE_WORDS | PART_WORDS)]
+    if len(numbered) < 2 or len({name.subject for name in numbered}) > 1:
+        return None
+    if any(not name.is_only_layout and folder.holds_images(name.text) for name in names if name not in numbered):
+        return None
+    first = folder.inner(numbered[0].text)
+    if numbered[0].has(IMAGE_WORDS) or other_format(folder) or (first and first.subfolders):
+        return f"folders such as {_listed(numbered)} look like the parts of one set of images"
+    return None
+
+
+def _images_and_masks(folder: Folder, names: Sequence[FolderName]) -> str | None:
+    images = next((name for name in names if name.has(IMAGE_WORDS) and not name.has(TARGET_WORDS)), None)
+    masks = [name for name in names if name.has(TARGET_WORDS) and folder.holds_images(name.text)]
+    if images is None or not masks:
+        return None
+    stems = {Path(path).stem for path in files_under(folder.subfolders[images.text])}
+    for mask in masks:
+        sample = [Path(path).stem for path in islice(files_under(folder.subfolders[mask.text]), SAMPLED_FILES)]
+        if sum(stem in stems or stem.rpartition("_")[0] in stems for stem in sample) > len(sample) / 2:
+            return f"{_listed([images, mask])} look like pictures and their masks, as the files' names match"
+    return None
+
+
+def _datasets(folder: Folder) -> str | None:
+    for inner in filter(None, map(folder.inner, islice(folder.subfolders, SAMPLED_FOLDERS))):
+        splits = {FolderName(name).split for name in inner.subfolders if FolderName(name).is_only_layout}
+        if "train" in splits and splits & {"val", "test"}:
+            return f"{inner.path.name} has train and test folders of its own, which would all be trained on"
+    return None
+
+
+def why_not_classes_in_tar(class_names: Sequence[str]) -> str | None:
+    """The same for the top folders of a tar, of which only the names are known."""
+    names = [FolderName(name) for name in class_names]
+    if all(name.is_only_layout for name in names) or len({name.split for name in names if name.rank is not None}) > 1:
+        return f"it holds {_listed(names)}, and a tar's splits cannot be read in place"
+    return None
+
+
+def contradicting_table(listing: Listing, homes: Iterable[Folder]) -> str | None:
+    """A table in one of `homes` that gives the images of one folder different labels, said as a reason."""
+    tables = [
+        home.path / name for home in homes for name in sorted(home.files) if name.lower().endswith((".csv", ".tsv"))
+    ]
+    for table in filter(Path.is_file, tables):
+        header, *rows = _rows(table) or [[]]
+        columns = [
+            column for column, title in enumerate(header) if re.sub(r"[\W_]", "", title.lower()) in LABEL_HEADERS
+        ]
+        named = _rows_with_folders(rows, listing) if columns else []
+        if not named or all(top in row for top, row in named):
+            continue
+        if all(_mixes_labels(named, column) for column in columns):
+            return f"{table} gives the images of one folder different values of {header[columns[0]]!r}"
+    return None
+
+
+def _rows(table: Path) -> list[list[str]]:
+    with suppress(csv.Error), table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        separator = max(",;\t", key=file.readline(10_000).count)
+        file.seek(0)
+        return list(islice(csv.reader(file, delimiter=separator, skipinitialspace=True), SAMPLED_ROWS))
+    return []
+
+
+def _rows_with_folders(rows: list[list[str]], listing: Listing) -> list[tuple[str, list[str]]]:
+    """Each row that names one image, with that image's top folder."""
+    tops = defaultdict(set)
+    for path in listing.names:
+        parts = path.rpartition(".")[0].split("/")
+        for key in (parts[-1], "/".join(parts[-2:])):
+            tops[key].add(parts[0])
+
+    def top_of(cell: str) -> str | None:
+        parts = (cell.rpartition(".")[0] if is_image(cell) else cell).replace("\\", "/").split("/")
+        found = tops.get("/".join(parts[-2:])) or tops.get(parts[-1], set())
+        return next(iter(found)) if len(found) == 1 else None
+
+    # The column that names the most different images, as a label or an age can be a file's name by chance.
+    counts = Counter(column for column, cell in {pair for row in rows for pair in enumerate(row)} if top_of(cell))
+    if not counts:
+        return []
+    [(column, _)] = counts.most_common(1)
+    return [(top, row) for row in rows if column < len(row) and (top := top_of(row[column]))]
+
+
+def _mixes_labels(named: list[tuple[str, list[str]]], column: int) -> bool:
+    """Whether over a tenth of the images have another label than most of their folder. A few corrections do not."""
+    labels: dict[str, Counter[str]] = defaultdict(Counter)
+    for top, row in named:
+        labels[top].update(row[column : column + 1])
+    return sum(counts.total() - max(counts.values(), default=0) for counts in labels.values()) > len(named) / 10

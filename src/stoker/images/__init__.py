@@ -1,0 +1,1 @@
+"""From stored images to pixels: decoding, conversion, and carrying out a plan."""

@@ -1,0 +1,123 @@
+"""JPEGs with an index, from which any box can be decoded alone. The coded coefficients stay as they were."""
+
+import struct
+from contextlib import suppress
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from stoker.images.jpeg import BASELINE, EXTENDED, RESTART_INTERVAL, START_OF_SCAN, segments_of
+from stoker.images.rendering import Box, Piece
+from stoker.kernels import jpeg_walk
+from stoker.kernels.jpeg_cut import BRIDGE_BYTES, CODE_BYTES, FIELDS, cut
+from stoker.kernels.jpeg_walk import DC_SIZES
+
+HUFFMAN, QUANTIZATION, JFIF, ADOBE = 0xC4, 0xDB, 0xE0, 0xEE
+LUMA_SAMPLINGS = (0x11, 0x21, 0x22, 0x12, 0x41)  # those that simplejpeg knows
+TABLE_BYTES = 16 + 256
+# What the checkpoints may add to a file, less the bytes of a record's other parts and of its place in the index.
+CHECKPOINT_SHARE, OTHER_BYTES = 0.13, 300
+
+
+def index_jpeg(contents: bytes | bytearray, *, always: bool = False) -> bytes | None:
+    """The record for a JPEG, or None if it is progressive, unusual, damaged or, unless `always`, too small."""
+    with suppress(ValueError, KeyError, struct.error):
+        return _indexed(bytes(contents), always)
+    return None
+
+
+def decode_box(record: NDArray[np.uint8], height: int, width: int, box: Box) -> Piece:
+    """A piece that holds the box. It raises ValueError if the record is not valid."""
+    out = np.empty(2 * len(record) + BRIDGE_BYTES * (height + width + 64) // 8, np.uint8)
+    length, top, left, rows, columns = cut(
+        record, height, width, tuple(box), np.empty((3, DC_SIZES + 1), np.int64), out
+    )
+    if length < 0:
+        raise ValueError("its checkpoints are not valid")
+    pixels = simplejpeg.decode_jpeg(out[:length], buffer=np.empty(rows * columns * 3, np.uint8))
+    if pixels.shape != (rows, columns, 3):
+        raise ValueError("its header is not valid")
+    return Piece(pixels, top, left)
+
+
+def _indexed(contents: bytes, always: bool) -> bytes | None:
+    places = list(segments_of(contents))
+    segments, (_, _, scan_at) = [(marker, contents[start:end]) for marker, start, end in places], places[-1]
+    ((frame_kind, frame),) = [segment for segment in segments if segment[0] in (BASELINE, EXTENDED)]
+    _, height, width, components = struct.unpack_from(">BHHB", frame)
+    scan_header, samplings = segments[-1][1], frame[7::3]
+    whole = len(frame) == 6 + 3 * components and len(scan_header) == 4 + 2 * components
+    in_order = whole and scan_header[1:-3:2] == frame[6::3]
+    if not in_order or components not in (1, 3) or samplings[0] not in LUMA_SAMPLINGS or set(samplings[1:]) - {0x11}:
+        return None
+    across, down = divmod(samplings[0], 16) if components == 3 else (1, 1)
+    rows, columns = -(-height // (8 * down)), -(-width // (8 * across))
+    affordable = max(int(CHECKPOINT_SHARE * len(contents) - OTHER_BYTES) // (8 * max(rows, 1)), always)  # in a row
+    if affordable < 1 or not rows * columns or len(contents) > jpeg_walk.MAX_STREAM_BYTES // 2:
+        return None
+
+    defined = _huffman_tables(segments)
+    names = [(choice >> 4, 0x10 | choice & 15) for choice in scan_header[2:-3:2]]
+    used = {name: _completed(defined[name], is_dc=name < 0x10) for pair in names for name in pair}
+    tables = np.frombuffer(b"".join(used[name].ljust(TABLE_BYTES) for pair in names for name in pair), np.uint8)
+    intervals = [struct.unpack(">H", body)[0] for marker, body in segments if marker == RESTART_INTERVAL]
+    shape = rows, columns, -(-columns // affordable), intervals[-1] if intervals else 0
+    scan = np.frombuffer(contents, np.uint8, offset=scan_at)
+    codes, checkpoints, stream = _walked(scan, tables.reshape(components, 2, -1), across * down, shape)
+
+    # JFIF's and Adobe's segments say how the colours are coded.
+    kept = [segment for segment in segments if segment[0] in (JFIF, ADOBE, QUANTIZATION)]
+    opening = b"\xff\xd8" + _joined([*kept, (HUFFMAN, b"".join(bytes([name]) + table for name, table in used.items()))])
+    header = opening + _joined([(frame_kind, frame), (START_OF_SCAN, scan_header)])
+    fields = struct.pack(f">{FIELDS}H", components, across, down, shape[2], len(header), len(opening) + 5)
+    record = b"".join([fields, codes, header, checkpoints, stream, bytes(8)])
+    decode_box(np.frombuffer(record, np.uint8), height, width, (0, 0, 1, 1))  # the decoder must accept the header
+    return record
+
+
+def _walked(scan: np.ndarray, tables: np.ndarray, luma_blocks: int, shape: tuple[int, ...]) -> tuple[bytes, ...]:
+    """A record's codes, checkpoints and stream."""
+    (rows, columns, spacing, interval), components = shape, len(tables)
+    restarts = np.empty((rows * columns - 1) // interval if interval else 0, np.int64)
+    stream = np.empty(len(scan) + jpeg_walk.BLOCK_BYTES + 8, np.uint8)
+    rewritten = np.empty(2 * len(stream) if len(restarts) else 0, np.uint8)
+    codes = np.zeros((components, DC_SIZES + 1), np.int64)
+    checkpoints = np.empty(8 * (rows * -(-columns // spacing) + 1), np.uint8)
+    quick, blocks = (
+        np.empty((components, 2, 2**jpeg_walk.QUICK_BITS), np.uint16),
+        np.array([luma_blocks, 1, 1][:components]),
+    )
+    length = jpeg_walk.walk(scan, tables, blocks, shape, quick, restarts, stream, rewritten, codes, checkpoints)
+    if length < 0:
+        raise ValueError("the stream is damaged")
+    short_codes = codes.astype(">u4").view(np.uint8).reshape(-1, 4)[:, -CODE_BYTES:]
+    return short_codes.tobytes(), checkpoints.tobytes(), (rewritten if len(restarts) else stream)[:length].tobytes()
+
+
+def _joined(segments: list[tuple[int, bytes]]) -> bytes:
+    return b"".join(struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body for marker, body in segments)
+
+
+def _huffman_tables(segments: list[tuple[int, bytes]]) -> dict[int, bytes]:
+    tables = {}
+    for marker, body in segments:
+        while marker == HUFFMAN and body:
+            end = 17 + sum(body[1:17])
+            if end > min(len(body), 1 + TABLE_BYTES):
+                raise ValueError("a Huffman table is cut off")
+            tables[body[0]], body = body[1:end], body[end:]
+    return tables
+
+
+def _completed(table: bytes, *, is_dc: bool) -> bytes:
+    """With the symbols that bridges need. An optimised table lacks some, but JPEG leaves its last code unused, and
+    longer codes in that place change no other."""
+    counts, symbols = list(table[:16]), table[16:]
+    if missing := bytes(symbol for symbol in range(DC_SIZES if is_dc else 1) if symbol not in symbols):
+        counts[15] += len(missing)
+    if sum(count << 15 - place for place, count in enumerate(counts)) >= 2**16 or len(symbols + missing) > 256:
+        raise ValueError("a Huffman table has too many codes")
+    if is_dc and max(symbols + missing) >= DC_SIZES:
+        raise ValueError("a DC difference is too large")
+    return bytes(counts) + symbols + missing

@@ -1,0 +1,38 @@
+"""Keep evaluation pixels in memory, as they are the same in every pass."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.plans import Plan
+
+
+class _Entry(NamedTuple):
+    version: int
+    pixels: NDArray[np.uint8]
+    plan: Plan
+
+
+class PixelMemory:
+    """Holds what is read first, until `capacity` bytes are taken. Evicting would never pay in repeated passes."""
+
+    def __init__(self, capacity: float) -> None:
+        self.capacity, self.used = capacity, 0
+        self._entries: dict[Hashable, _Entry] = {}
+
+    def recall(self, key: Hashable, version: int, out: NDArray[np.uint8]) -> Plan | None:
+        """Fill `out` and give its plan, if pixels of this version of their files are kept under `key`."""
+        entry = self._entries.get(key)
+        if entry is None or entry.version != version:
+            return None
+        np.copyto(out, entry.pixels)
+        return entry.plan
+
+    def keep(self, key: Hashable, version: int, pixels: NDArray[np.uint8], plan: Plan) -> None:
+        if key not in self._entries:
+            if self.used + pixels.nbytes > self.capacity:
+                return
+            self.used += pixels.nbytes  # before the copy, during which other threads run
+        self._entries[key] = _Entry(version, pixels.copy(), plan)

@@ -1,0 +1,137 @@
+"""Image files, read where they lie: named one by one, or listed under a folder or in tars."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from stoker.errors import BadImageError
+from stoker.stores.base import Store
+from stoker.stores.names import Names
+from stoker.stores.stamps import MISSING, digest, stamp, stamps
+
+MAX_FILE_BYTES = 2**30
+NO_WAITING = getattr(os, "O_NONBLOCK", 0)  # opening a named pipe would wait for a writer; Windows has none
+
+
+def read_file(
+    path: str | os.PathLike[str], offset: int = 0, size: int | None = None, limit: int = MAX_FILE_BYTES
+) -> bytearray:
+    """A whole file, or `size` bytes of it from `offset` on; in any case no more than `limit`."""
+    try:
+        with open(path, "rb", buffering=0, opener=_open_at_once) as stream:
+            if size is None:
+                status = os.fstat(stream.fileno())
+                if not stat.S_ISREG(status.st_mode):
+                    raise BadImageError("it is a pipe or a device, not a file")
+                size = status.st_size
+            if size > MAX_FILE_BYTES:
+                raise BadImageError("the file is larger than 1 GiB")
+            if offset:
+                stream.seek(offset)
+            contents = bytearray(min(size, limit))
+            del contents[stream.readinto(contents) :]
+    except OSError as error:
+        raise BadImageError(error.strerror) from error
+    return contents
+
+
+def _open_at_once(path: str, flags: int) -> int:
+    return os.open(path, flags | NO_WAITING)
+
+
+class Files(Store):
+    """The image files at these paths, in this order. They are named from the folder that holds them all."""
+
+    root: Path
+
+    def __init__(self, paths: Iterable[str | os.PathLike[str]]) -> None:
+        full_paths = [os.path.abspath(path) for path in paths]  # noqa: PTH100 (a Path for each is slow)
+        folder = os.path.commonpath({os.path.dirname(path) for path in full_paths} or {Path.cwd()})  # type: ignore[arg-type] # noqa: PTH120
+        self.root = Path(folder)
+        self.names = Names.of(path.removeprefix(folder).lstrip(os.sep) for path in full_paths)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def read(self, sample: int, limit: int = MAX_FILE_BYTES) -> bytearray:
+        return read_file(*self.locate(sample), limit)
+
+    def name(self, sample: int) -> str:
+        return self.names[sample]
+
+    def describe(self, sample: int) -> str:
+        return str(self.root / self.name(sample))
+
+    def locate(self, sample: int) -> tuple[str, int, int | None]:
+        """The path to open, the offset in it, and the size if that is not all of it."""
+        return f"{self.root}/{self.name(sample)}", 0, None
+
+    def version(self, ids: NDArray[np.int64] | None = None) -> int:
+        if ids is None:
+            return digest(stamps(self._paths_on_disk()))
+        return digest(stamps(dict.fromkeys(self.locate(sample)[0] for sample in ids.tolist())))
+
+    def source_of(self, sample: int) -> int:
+        path, offset, _ = self.locate(sample)
+        return xxh3_64_intdigest(ascii((path, offset, *stamp(path))).encode())
+
+    def _paths_on_disk(self) -> Iterator[str]:
+        return (f"{self.root}/{name}" for name in self.names)
+
+
+@dataclass(kw_only=True, eq=False)
+class Listing(Files):
+    """The images under a folder or in a tar, in the order of their paths as those would be with all tars unpacked.
+
+    Attributes:
+        tars: for each group of `names`, the path from `root` of the tar that holds it, or "".
+        extents: for each file its offset and size in its tar, if there is any tar.
+        watched, stamps: the paths whose change would change the listing, and their stamps when it was made.
+    """
+
+    root: Path
+    names: Names = field()
+    tars: NDArray[np.str_]
+    extents: NDArray[np.int64]
+    watched: NDArray[np.str_]
+    stamps: NDArray[np.int64]
+
+    def take(self, files: NDArray[np.int64]) -> Self:
+        """The listing of these files, which must be in rising order."""
+        extents = self.extents[files] if len(self.extents) else self.extents
+        return replace(self, names=self.names.take(files), extents=extents)
+
+    def broken_links(self) -> list[Path]:
+        """The links that led nowhere when it was made, other than those named like images."""
+        return [self.root / path for path in self.watched[(self.stamps == MISSING).all(1)].tolist()]
+
+    def describe(self, sample: int) -> str:
+        tar = self.tars[self.names.group(sample)]
+        return f"{self.name(sample)} in {self.root / tar}" if tar else super().describe(sample)
+
+    def locate(self, sample: int) -> tuple[str, int, int | None]:
+        path, is_tar = self._homes[self.names.group(sample)]
+        if not is_tar:
+            return path + self.names.base_name(sample), 0, None
+        offset, size = self.extents[sample].tolist()
+        return path, offset, size
+
+    def _paths_on_disk(self) -> Iterator[str]:
+        for group, (path, is_tar) in enumerate(self._homes):
+            yield from [path] if is_tar else (path + name for name in self.names.base_names(group))
+
+    @cached_property
+    def _homes(self) -> list[tuple[str, bool]]:
+        """Each group's folder, with its slash, or else its tar."""
+        groups = zip(self.names.folders.tolist(), self.tars.tolist(), strict=True)
+        return [
+            (str(self.root / tar), True) if tar else (f"{self.root}/{folder or '.'}/", False) for folder, tar in groups
+        ]

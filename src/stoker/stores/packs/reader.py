@@ -1,0 +1,214 @@
+"""Open a pack, and read its images."""
+
+import io
+import json
+import os
+import threading
+import weakref
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from stoker.errors import BadImageError, DataError
+from stoker.stores.base import Item, Store, Stored
+from stoker.stores.names import Names
+from stoker.stores.packs.format import (
+    FORMAT,
+    INDEX,
+    MANIFEST,
+    READABLE_VERSIONS,
+    RECORD,
+    RECORDS,
+    UNFINISHED,
+    VERSION,
+    Encoding,
+    PackedImage,
+    shard_path,
+)
+from stoker.stores.stamps import stamp
+
+REMEDY = "Copy the pack again, or make it anew."
+
+
+class Pack:
+    """An open pack, which stays one consistent pack whatever happens to its files.
+
+    The index is held in memory and the shards are held open. Nothing is memory-mapped, as reading a mapped file that
+    has been cut off, which is the first thing that `cp` does, kills the process.
+
+    Args:
+        expected: the checksums that the pack had when another process opened it.
+
+    Attributes:
+        version: of its format.
+        about: the settings, the shards' sizes, each split's number of images, and what describes the targets.
+        records: a `RECORD` for each image of each split in turn.
+    """
+
+    def __init__(self, root: Path, expected: dict[str, int] | None = None) -> None:
+        self.root = root
+        self.version, self._checksums = _read_manifest(root)
+        if expected not in (None, self._checksums):
+            raise DataError(f"The pack {root} was replaced while it was in use.\nStart the run again.")
+        try:
+            self.records = np.load(io.BytesIO(self._checked_file(RECORDS)))
+            self._index = self._checked_file(INDEX)
+            self.about: dict[str, Any] = json.loads(self.arrays("about")[""].tobytes())
+            if self.records.dtype != RECORD or self.records.shape != (sum(self.about["splits"].values()),):
+                raise ValueError(f"{RECORDS} does not match {INDEX}")
+        except (OSError, ValueError, EOFError, LookupError, TypeError, zipfile.BadZipFile) as error:
+            raise DataError(f"The pack {root} is damaged or incomplete: {error}.\n{REMEDY}") from error
+        self._descriptors: list[int] = []
+        weakref.finalize(self, _close_all, self._descriptors)
+        for shard in range(len(self.about["shards"])):
+            self._open(shard)
+        self._stamps = list(map(stamp, self._descriptors))
+        self._verified = np.zeros(len(self.records), np.bool_)
+
+    def __reduce__(self) -> tuple[type, tuple[Path, dict[str, int]]]:
+        return Pack, (self.root, self._checksums)
+
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        with np.load(io.BytesIO(self._index)) as index:
+            return {name.removeprefix(prefix): index[name] for name in index if name.startswith(prefix)}
+
+    def contents(self, record: int, start: int = 0, stop: int | None = None) -> NDArray[np.uint8]:
+        """A record's bytes, or a part of them.
+
+        Only a part of a record that has been checked, from a shard that has not changed since, is read unchecked.
+        """
+        shard, offset, size, checksum, *_ = self.records.item(record)
+        if shard >= len(self._descriptors) or offset + size > self.about["shards"][shard]:
+            raise self.damaged(record, "its entry is not valid")
+        descriptor, stop = self._descriptors[shard], size if stop is None else stop
+        try:
+            if self._verified[record] and stop - start < size:
+                part = _read_at(descriptor, stop - start, offset + start)
+                if stamp(descriptor) == self._stamps[shard]:
+                    return np.frombuffer(part, np.uint8)
+            whole = _read_at(descriptor, size, offset)
+        except OSError as error:
+            raise self.damaged(record, error.strerror) from error
+        if len(whole) < size:
+            raise self.damaged(record, "the file is cut off")
+        if xxh3_64_intdigest(whole) != checksum:
+            raise self.damaged(record, "it does not match its checksum")
+        self._verified[record] = True
+        return np.frombuffer(whole, np.uint8)[start:stop]
+
+    def read_ahead(self, records: NDArray[np.int64]) -> None:
+        """Have the system fetch all these at once."""
+        rows = self.records[records]
+        rows = rows[rows["shard"] < len(self._descriptors)]
+        if hasattr(os, "posix_fadvise"):  # macOS and Windows lack it
+            for shard, offset, size in rows[["shard", "offset", "size"]].tolist():
+                os.posix_fadvise(self._descriptors[shard], min(offset, 2**62), size, os.POSIX_FADV_WILLNEED)
+
+    def damaged(self, record: int, cause: object) -> DataError:
+        shard = shard_path(self.root, int(self.records["shard"][record]))
+        return DataError(f"Record {record} in {shard} is damaged: {cause}.\n{REMEDY}")
+
+    def _checked_file(self, name: str) -> bytes:
+        contents = (self.root / name).read_bytes()
+        if xxh3_64_intdigest(contents) != self._checksums[name]:
+            raise ValueError(f"{name} does not match its checksum")
+        return contents
+
+    def _open(self, shard: int) -> None:
+        try:
+            self._descriptors.append(os.open(shard_path(self.root, shard), os.O_RDONLY | getattr(os, "O_BINARY", 0)))
+        except OSError as error:
+            raise self.damaged(int(self.records["shard"].searchsorted(shard)), error.strerror) from error
+        length = os.fstat(self._descriptors[shard]).st_size
+        if length < self.about["shards"][shard]:
+            lost = (self.records["shard"] == shard) & (self.records["offset"] + self.records["size"] > length)
+            raise self.damaged(int(lost.argmax()), f"the file is cut off after {length:,} bytes")
+
+
+class PackedSplit(Store):
+    """The images of one split of a pack."""
+
+    root: Path
+
+    def __init__(self, pack: Pack, split: str) -> None:
+        self.root, self._pack = pack.root, pack
+        self.names = Names.from_arrays(pack.arrays(f"{split}/files/"))
+        counts = pack.about["splits"]
+        self._first = sum(list(counts.values())[: list(counts).index(split)])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def read(self, sample: int) -> Stored:
+        pack, record = self._pack, self._first + sample
+        _, _, size, _, encoding, height, width, orientation, _ = pack.records.item(record)
+        if encoding == Encoding.BAD:
+            raise BadImageError(pack.contents(record).tobytes().decode(errors="replace"))
+        if encoding == Encoding.FILE:
+            return pack.contents(record).data
+        is_raw = encoding == Encoding.RAW and size == 3 * height * width
+        if not (height and width and 1 <= orientation <= 8 and (is_raw or encoding == Encoding.CUTTABLE)):
+            raise pack.damaged(record, "its entry is not valid")
+        read, damaged = partial(pack.contents, record), partial(pack.damaged, record)
+        return PackedImage(encoding, height, width, orientation, read, damaged)
+
+    def fetch(self, ids: NDArray[np.int64], keys: NDArray[np.uint64]) -> Iterator[Item]:
+        self._pack.read_ahead(self._first + ids)
+        return super().fetch(ids, keys)
+
+    def name(self, sample: int) -> str:
+        return self.names[sample]
+
+    def describe(self, sample: int) -> str:
+        return f"{self.name(sample)} in the pack {self.root}"
+
+    def version(self, ids: NDArray[np.int64] | None = None) -> int:
+        return 0  # an open pack gives the images that it had, or an error
+
+    def suspects(self, max_pixels: int) -> NDArray[np.int64]:
+        """The packer has tried them all."""
+        rows = self._pack.records[self._first : self._first + len(self)]
+        too_large = rows["height"].astype(np.float64) * rows["width"] > max_pixels
+        return np.flatnonzero((rows["encoding"] == Encoding.BAD) | too_large)
+
+    @property
+    def faster_form(self) -> str | None:
+        mode = {"exact": "jpeg", "jpeg": "raw"}.get(self._pack.about["settings"]["mode"])
+        return mode and f"A pack with pack.mode={mode} pack.max_side=500 loads faster, at some loss of detail."
+
+
+def _read_manifest(root: Path) -> tuple[int, dict[str, int]]:
+    """The version, and the checksums of the index's files."""
+    if (root / UNFINISHED).exists():
+        raise DataError(
+            f"The pack {root} is not finished.\nRun the same `stoker pack` again; it goes on where it stopped."
+        )
+    try:
+        manifest = json.loads((root / MANIFEST).read_bytes())
+        version = manifest["version"] if manifest["format"] == FORMAT else None
+        if version in READABLE_VERSIONS:
+            return int(version), manifest["checksums"]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise DataError(f"The pack {root} is damaged or incomplete: {MANIFEST}: {error}.\n{REMEDY}") from error
+    raise DataError(f"The pack {root} has version {version}, and this Stoker reads up to {VERSION}.\nUpgrade Stoker.")
+
+
+def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:
+    with _SEEKING:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, size)
+
+
+_SEEKING = threading.Lock()
+_read_at = getattr(os, "pread", _seek_and_read)  # Windows lacks it
+
+
+def _close_all(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)

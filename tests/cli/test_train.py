@@ -32,7 +32,9 @@ def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
 
 def test_help_lists_the_groups_without_importing_torch(tmp_path):
     result = run_python("-X", "importtime", TRAIN, "--help", cwd=tmp_path)
-    assert "data: cifar10, cifar100, coco, demo, demo_coco, demo_imagenet, demo_images, imagenet, images" in result.stdout
+    assert (
+        "data: cifar10, cifar100, coco, demo, demo_coco, demo_imagenet, demo_images, imagenet, images" in result.stdout
+    )
     assert all(f"\n{group}: " in result.stdout for group in ("aug", "model", "strategy", "logger", "experiment"))
     assert " torch\n" not in result.stderr
     assert " numpy\n" not in result.stderr

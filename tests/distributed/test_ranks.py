@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+from own_datasets import own_scores
 from stoker import CIFARDataModule, ImageNetDataModule, workers
 from stoker.transforms import Cutout
 from strangers import Stranger
@@ -109,3 +110,10 @@ def test_default_workers_share_the_cores(cifar, monkeypatch, cores, variables, e
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert data(cifar.root).train_dataloader().stream.workers == expected
+
+
+def test_each_kind_of_target_scores_as_in_one_process(run):
+    expected = own_scores(quiet_trainer)
+    assert len(expected) == 22
+    for seen in run.ranks:
+        assert seen["own scores"] == pytest.approx(expected, rel=1e-5)

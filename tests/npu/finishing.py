@@ -23,7 +23,7 @@ def events_of_an_epoch(**options):
     return events
 
 
-streams.TASK_SAMPLES = 1  # a task for each batch
+streams.CHUNK_SAMPLES = 1  # a chunk for each batch
 copy = ["torch.uint8 from pinned memory", "copy started"]
 assert events_of_an_epoch() == [*copy, *copy, "copy awaited", *copy, "copy awaited", "copy awaited"]
 assert events_of_an_epoch(preprocess_on="host") == ["torch.float32 from pinned memory"] * 3

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from stoker import ArrayDataModule, CIFARDataModule
-from stoker.images.decoding import Decoding
+from stoker.images.decoding import Decoding, ImageFile
 from stoker.images.fetching import fetch
 from stoker.plans import Plan
 from stoker.stores.arrays import Arrays
+from stoker.stores.files import Files
 from stoker.transforms import AutoAugment, CenterCrop, RandomCrop, RandomHorizontalFlip, Resize
 from stoker.transforms.draws import Draws
 from support import by_id, from_pillow, photo_like, to_pillow
@@ -86,3 +87,18 @@ def test_a_resize_and_a_cut_equal_pillows_bit_for_bit(sides, interpolation, crop
     expected = to_pillow(pixels[0]).resize(size[::-1], Image.Resampling[interpolation.upper()])
     expected = from_pillow(expected.crop((left, top, left + crop, top + crop)))
     assert np.array_equal(images[0], expected[:, :, :: -1 if crop % 2 else 1])
+
+
+def test_an_image_with_two_rows_is_decoded_once_for_both_views(tmp_path, monkeypatch):
+    to_pillow(photo_like(60, 50)).save(tmp_path / "photo.jpg")
+    decoded, decode = [], ImageFile.stored_piece
+    monkeypatch.setattr(ImageFile, "stored_piece", lambda *parts: decoded.append(1) or decode(*parts))
+    [fetched] = fetch(Files([tmp_path / "photo.jpg"]), np.zeros(1, np.int64), np.zeros(1, np.uint64), Decoding())
+    plan, views = Plan.whole(fetched.sizes.repeat(2, 0)), np.empty((2, 3, 16, 16), np.uint8)
+    plan.images = np.zeros(2, np.int64)
+    plan.resize(np.array([[0, 0, 20, 20], [30, 20, 30, 30]]), np.full((2, 2), 16), "bilinear")
+    fetched.render(plan, views)
+    for view, box in zip(views, [(0, 0, 20, 20), (20, 30, 50, 60)], strict=True):
+        expected = Image.open(tmp_path / "photo.jpg").crop(box).resize((16, 16), Image.Resampling.BILINEAR)
+        np.testing.assert_array_equal(view, from_pillow(expected))
+    assert len(decoded) == 1

@@ -19,9 +19,9 @@ from stoker.transforms.pipeline import Pipeline
 from stoker.transforms.resizing import RandomResizedCrop, Resize
 
 Transforms = Transform | Sequence[Transform | None] | Mapping[str, Transform | None] | None
-LUMA = (0.299, 0.587, 0.114)
 Normalization = str | Transform | Mapping[str, Any]
 
+LUMA = (0.299, 0.587, 0.114)
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float16", "bfloat16", "uint8")}
 
 
@@ -48,6 +48,9 @@ def build_pipelines(
     to_one_size = evaluation_geometry(traits.size)
     whole = bool(to_one_size) and _starts_with_sizing_callable(transforms, traits.size)
     if not whole and not any(each.size for each in _geometry_in(transforms)):
+        unsized = next((each for each in _geometry_in(transforms) if each.crops), None)
+        if to_one_size and unsized and to_one_size[-1].crops:
+            raise ConfigError(f"These images may differ in size, so give {unsized!r} a size.")
         transforms = [*to_one_size, *transforms]
     train = Pipeline(transforms, normalization, traits, dtype, output, takes_whole_images=whole)
 

@@ -1,7 +1,9 @@
 """A user's own datasets, one for each split: torchvision's, Hugging Face's, or anything that can be indexed."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -46,12 +48,8 @@ class OwnDatasets(Dataset):
         self._has_named_labels = self._needs_names = False
         if self.labelled_splits:
             self.split(self.labelled_splits[0])
-        if (
-            "test" in given
-            and len(given) > 1
-            and self.task != "unlabelled"
-            and self.split("test").target.task == "unlabelled"
-        ):
+        has_labels_beside_test = "test" in given and len(given) > 1 and self.task != "unlabelled"
+        if has_labels_beside_test and self.split("test").target.task == "unlabelled":
             self._splits["unlabelled"] = self._splits.pop("test")
 
     @cached_property
@@ -113,9 +111,8 @@ class OwnDatasets(Dataset):
         reading = reading_of(rows, self._options.task, own_names or self._classes or None)
         if reading.names is None and (reading.task == "regression" or reading.as_flags):
             width = np.size(plain(rows[0]))  # type: ignore[arg-type]
-            reading = replace(
-                reading, names=["target" if keys[0] == "1" else keys[0]] if width == 1 else list(map(str, range(width)))
-            )
+            only_name = "target" if keys[0] == "1" else keys[0]
+            reading = replace(reading, names=[only_name] if width == 1 else list(map(str, range(width))))
         self._has_named_labels = has_text(list(map(plain, rows)))
         self._needs_names = reading.names is None and (self._has_named_labels or reading.task == "multilabel")
         self._first_reading = reading
@@ -174,12 +171,24 @@ def _is_plain_hugging_face(dataset: Any) -> bool:
 
 
 def _undecoded(dataset: Any) -> Indexable:
-    """A Hugging Face dataset that gives its images' bytes, which Stoker decodes faster, and without the GIL."""
-    if _is_plain_hugging_face(dataset):
+    """The same items with their images' paths or bytes, where Hugging Face or torchvision would only decode those."""
+    if type(dataset) is Subset:
+        return Subset(_undecoded(dataset.dataset), dataset.indices)  # type: ignore[arg-type]
+    if _only_opens_files(dataset):
+        dataset = copy(dataset)
+        dataset.loader = str
+    elif _is_plain_hugging_face(dataset):
         for name, feature in dataset.features.items():
             if type(feature).__name__ == "Image" and feature.mode is None:
                 dataset = dataset.with_format(None).cast_column(name, type(feature)(decode=False))
     return dataset
+
+
+def _only_opens_files(dataset: Any) -> bool:
+    """Whether it is torchvision's `ImageFolder` or `ImageNet`, with no transform and no loader of the user's."""
+    folder = sys.modules.get("torchvision.datasets.folder")  # which is slow to import, and loaded if it is one
+    is_folder = folder is not None and type(dataset).__getitem__ is folder.DatasetFolder.__getitem__
+    return is_folder and dataset.transform is None and dataset.loader is folder.default_loader  # type: ignore[union-attr]
 
 
 def _class_names_in(dataset: Any, keys: Sequence[str]) -> list[str] | None:

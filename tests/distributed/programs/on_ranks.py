@@ -9,6 +9,7 @@ import torch.distributed
 from lightning import Fabric, seed_everything
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+from own_datasets import own_scores
 from stoker import CIFARDataModule, ImageNetDataModule, StokerError
 from stoker.transforms import Cutout
 from strangers import Stranger
@@ -77,6 +78,8 @@ photos = {"on_bad_image": "skip", "weights": "balanced", "subset_fraction": 0.8,
 model = Stranger()
 trainer().fit(model, ImageNetDataModule(folder / "photos", 32, global_batch_size=6, **photos))
 seen["photos"] = model.trained
+
+seen["own scores"] = own_scores(trainer)
 
 fabric = Fabric(accelerator="cpu", strategy="ddp", devices=ranks)
 fabric.launch()

@@ -156,7 +156,7 @@ def main() -> None:
     parser.add_argument("coco", type=Path, help="a folder with annotations/ and train2017/")
     with TemporaryDirectory() as scratch:
         root = linked(Path(scratch), parser.parse_args().coco, 640)
-        report([row("Training, matched", 2, root, True), row("Evaluation, first pass", 1.3, root, False)])
+        report([row("Training, matched", 4.5, root, True), row("Evaluation, first pass", 1.3, root, False)])
 
 
 if __name__ == "__main__":

@@ -136,11 +136,11 @@ def main() -> None:
         large = linked(scratch / "large", scaled(scratch / "12mp", files[:8], (4000, 3000), ".jpg"), 32)
         small = linked(scratch / "small", scaled(scratch / "64px", files[:200], (64, 64), ".png"), 6400)
         rows = [
-            row("Training, uint8", 1.4, usual, 224, True, "uint8"),
-            row("Training, float32", 1.4, usual, 224, True, "float32"),
+            row("Training, uint8", 3, usual, 224, True, "uint8"),
+            row("Training, float32", 2.7, usual, 224, True, "float32"),
             row("Evaluation, first pass, float32", 1.3, usual, 224, False, "float32", ours=FirstPasses),
             row("Evaluation, later passes, float32", 10, usual, 224, False, "float32", peers=["torchvision"]),
-            row("12-megapixel JPEGs, training, float32", None, large, 224, True, "float32", 4),
+            row("12-megapixel JPEGs, training, float32", 1.8, large, 224, True, "float32", 4),
             row("64-pixel PNGs at 64 pixels, training, float32", None, small, 64, True, "float32"),
         ]
         report([each for each in rows if arguments.only in each.name])

@@ -116,15 +116,15 @@ def main() -> None:
         print()
         ours = {mode: partial(imagenet.stoker_loader, scratch / mode, *WORK) for mode in MODES}
         rows = [
-            Row("exact", ours["exact"], {"DALI": [partial(imagenet.DaliLoader, source, *WORK)]}, 2.2),
-            Row("jpeg", ours["jpeg"], {"FFCV": [partial(ffcv_loader, scratch / "jpeg.beton")]}, 2),
-            Row("raw", ours["raw"], {"FFCV": [partial(ffcv_loader, scratch / "raw.beton")]}, 3),
+            Row("exact", ours["exact"], {"DALI": [partial(imagenet.DaliLoader, source, *WORK)]}, 4.5),
+            Row("jpeg", ours["jpeg"], {"FFCV": [partial(ffcv_loader, scratch / "jpeg.beton")]}, 4),
+            Row("raw", ours["raw"], {"FFCV": [partial(ffcv_loader, scratch / "raw.beton")]}, 5),
         ]
         if arguments.coco:
             root = coco.linked(scratch / "coco", arguments.coco, 640)
             packed = partial(coco.stoker_loader, pack(CocoDataModule(root), scratch / "coco pack"), True)
             # Before FFCV, which changes one of Numba's types so that nothing more can be compiled.
-            rows.insert(1, Row("COCO exact, matched", packed, {"DALI": [partial(coco.DaliLoader, root, True)]}, 2.5))
+            rows.insert(1, Row("COCO exact, matched", packed, {"DALI": [partial(coco.DaliLoader, root, True)]}, 4.5))
         cold = [
             Row(f"{mode}, cold", partial(Cold, scratch / mode), {"folders": [partial(Cold, source)]}, 1)
             for mode in MODES

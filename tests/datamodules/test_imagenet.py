@@ -1,3 +1,6 @@
+import time
+from threading import current_thread
+
 import numpy as np
 import pytest
 import timm.data
@@ -10,7 +13,7 @@ from torchvision.transforms.v2 import functional as vision
 from stoker import CIFARDataModule, ImageNetDataModule, StokerError
 from stoker.images import fetching
 from stoker.plans import Plan
-from stoker.stores import files
+from stoker.stores import disks, files
 from stoker.transforms import AutoAugment, Cutout, Draws, RandomHorizontalFlip, RandomResizedCrop, Resize
 from strangers import Stranger
 from support import assert_same_distribution, by_id, joined, photo_like, quiet_trainer, same, to_pillow, write_photos
@@ -61,9 +64,9 @@ def test_evaluation_gives_pillows_pixels(photos, interpolation, size, scale, kee
 def test_training_gives_pillows_pixels(photos, monkeypatch, interpolation):
     drawn = []
 
-    def rendering(plan, *others, original=fetching.Rendering):
+    def rendering(plan, *others, original=fetching.Rendering, **options):
         drawn.extend(zip(plan.regions.tolist(), plan.mirrored, strict=True))
-        return original(plan, *others)
+        return original(plan, *others, **options)
 
     monkeypatch.setattr(fetching, "Rendering", rendering)
     options = {"dtype": "uint8", "shuffle": False, "batch_size": 6, "num_workers": 0}
@@ -135,8 +138,28 @@ def test_augmentation_does_not_depend_on_how_files_are_grouped(uneven, monkeypat
         )
 
     expected = images(batch_size=40, num_workers=0)
-    monkeypatch.setattr(fetching, "GROUP_BYTES", 2000)
+    monkeypatch.setattr(disks, "BUNDLE_BYTES", 3000)
     assert torch.equal(images(batch_size=5, num_workers=3), expected)
+
+
+def test_a_slow_disk_is_read_by_many_threads_until_it_is_fast_again(uneven, monkeypatch):
+    def loader():
+        return ImageNetDataModule(uneven, 24, batch_size=20, num_workers=0).train_dataloader()
+
+    fast, slow, readers = loader(), loader(), []
+    expected = [list(fast) for _ in range(6)]
+    read_files, read_file = disks.read_files, disks.read_file
+    monkeypatch.setattr(disks, "BUNDLES_BETWEEN_PROBES", 2)
+    monkeypatch.setattr(disks, "read_file", lambda *place: readers.append(current_thread().name) or read_file(*place))
+    monkeypatch.setattr(disks, "read_files", lambda *parts: time.sleep(0.05) or read_files(*parts))
+    assert all(same(slow, epoch) for epoch in expected[:3])
+    assert {name.partition("_")[0] for name in readers} == {"stoker-reader"}
+    monkeypatch.setattr(disks, "read_files", read_files)
+    monkeypatch.setattr(disks, "LEAST_WAIT", 60)
+    assert all(same(slow, epoch) for epoch in expected[3:5])
+    readers.clear()
+    assert same(slow, expected[5])
+    assert not readers
 
 
 @pytest.mark.parametrize(("budget", "decoded"), [(None, 0), (25 * 3 * 224 * 224 / 1e9, 16), (0, 40)])
@@ -145,9 +168,8 @@ def test_evaluation_pixels_are_kept_within_the_budget(uneven, monkeypatch, budge
     first, opened = list(data.train_eval_dataloader()), []
     expected = [(images.clone(), labels) for images, labels in first]
     first[0][0].zero_()
-    monkeypatch.setattr(
-        files.Listing, "read", lambda *parts, original=files.Listing.read: opened.append(1) or original(*parts)
-    )
+    read = files.Listing.read_bundle
+    monkeypatch.setattr(files.Listing, "read_bundle", lambda store, ids: opened.extend(ids) or read(store, ids))
     assert same(data.train_eval_dataloader(), expected)
     assert len(opened) == decoded
 

@@ -102,7 +102,7 @@ def test_damaged_exif_and_trailing_bytes_are_passed_over_in_silence():
 def claiming(kind, side):
     contents = bytearray(encoded(PHOTO, kind))
     if kind == "JPEG":
-        struct.pack_into(">HH", contents, jpeg.read_header(contents).height_at, side, side)
+        struct.pack_into(">HH", contents, contents.index(b"\xff\xc0") + 5, side, side)
     else:
         struct.pack_into(">II", contents, 16, side, side)
         struct.pack_into(">I", contents, 29, zlib.crc32(contents[12:29]))

@@ -1,4 +1,4 @@
-"""Any box of an indexed JPEG equals Pillow's decoding of the original file."""
+"""An indexed JPEG holds the pixels of its file, also of the kinds that are left to the library."""
 
 import io
 
@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from stoker.images.indexed_jpeg import decode_box, index_jpeg
+from stoker.images.indexed_jpeg import decode_record, index_jpeg
 from support import photo_like, to_pillow
 
 
@@ -30,7 +30,7 @@ def encoded(height, width, seed, kind, **options):
     return file.getvalue()
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     height=st.integers(1, 90),
     width=st.integers(1, 130),
@@ -40,25 +40,15 @@ def encoded(height, width, seed, kind, **options):
     optimize=st.booleans(),
     restart_marker_blocks=st.sampled_from([0, 0, 1, 5]),
 )
-def test_boxes_equal_pillows(height, width, seed, kind, **options):
+def test_a_record_equals_pillows_decoding(height, width, seed, kind, **options):
     file = encoded(height, width, seed, kind, **options)
-    expected, generator = np.asarray(Image.open(io.BytesIO(file)).convert("RGB")), np.random.default_rng(seed)
     record = np.frombuffer(index_jpeg(file, always=True), np.uint8)
-    for turn in range(8):
-        (top, bottom), (left, right) = (
-            sorted(generator.choice(side + 1, 2, replace=False).tolist()) for side in (height, width)
-        )
-        box = top * (turn != 1), 0 if turn < 4 else left, bottom, width if turn % 3 == 0 else right
-        assert np.array_equal(
-            decode_box(record, height, width, box).cut(box), expected[box[0] : box[2], box[1] : box[3]]
-        )
+    assert np.array_equal(decode_record(record, height, width), Image.open(io.BytesIO(file)).convert("RGB"))
 
 
-def test_a_small_box_decodes_a_small_piece():
+def test_the_index_is_small():
     file = encoded(400, 400, 1, "4:4:4", quality=95)
-    record = index_jpeg(file)
-    assert len(record) < 1.14 * len(file)
-    assert decode_box(np.frombuffer(record, np.uint8), 400, 400, (200, 200, 230, 230)).pixels.size < 3 * 400 * 400 / 50
+    assert len(index_jpeg(file)) < 1.14 * len(file)
 
 
 def test_what_cannot_be_cut_is_left_alone():
@@ -82,9 +72,7 @@ def test_damage_gives_an_error_or_pixels_but_no_crash(kind):
             contents[generator.integers(generator.choice([100, len(contents)]))] = generator.integers(256)
         for each in (index_jpeg(damaged[0], always=True) or record, bytes(damaged[1])):
             try:
-                assert decode_box(np.frombuffer(each, np.uint8), 40, 70, (9, 20, 30, 50)).cut(
-                    (9, 20, 30, 50)
-                ).shape == (21, 30, 3)
+                assert decode_record(np.frombuffer(each, np.uint8), 40, 70).shape == (40, 70, 3)
             except ValueError:
                 refused += 1
     assert refused

@@ -16,10 +16,12 @@ from torch import Tensor
 
 from stoker.errors import BadImageError, ConversionError
 from stoker.images import conversion, jpeg, png
-from stoker.images.indexed_jpeg import decode_box
-from stoker.images.rendering import Box, Piece
+from stoker.images.indexed_jpeg import decode_record
+from stoker.images.rendering import Piece
+from stoker.kernels.turns import Box, stored_box, turn_of
 from stoker.stores.base import Stored
-from stoker.stores.files import Files, read_file
+from stoker.stores.disks import read_file
+from stoker.stores.files import Files
 from stoker.stores.packs.format import Encoding, PackedImage
 
 # Pillow knows more, some of which, such as EPS, it opens by running other programs.
@@ -61,6 +63,7 @@ class OpenImage(ABC):
 
     bytes_held = 0
     is_plain_jpeg = False
+    jpeg_contents: bytearray | None = None
     damage: str | None = None
 
     def __init__(self, stored_size: tuple[int, int], orientation: int, decoding: Decoding) -> None:
@@ -75,14 +78,13 @@ class OpenImage(ABC):
         """The same for the image as it is delivered."""
         if self.orientation == 1:
             return self.stored_piece(box)
-        (top, left, bottom, right), (height, width) = box, self.size
-        rows_reversed, columns_reversed = self.orientation in (3, 4, 7, 8), self.orientation in (2, 3, 6, 7)
-        top, bottom = (height - bottom, height - top) if rows_reversed else (top, bottom)
-        left, right = (width - right, width - left) if columns_reversed else (left, right)
-        stored_box = (left, top, right, bottom) if self.orientation >= 5 else (top, left, bottom, right)
-        view = self.stored_piece(stored_box).cut(stored_box)
-        view = view.swapaxes(0, 1) if self.orientation >= 5 else view
-        return Piece(view[:: -1 if rows_reversed else 1, :: -1 if columns_reversed else 1], box[0], box[1])
+        stored, (is_swapped, row_step, column_step) = (
+            stored_box(box, *self.stored_size, self.orientation),
+            turn_of(self.orientation),
+        )
+        view = self.stored_piece(stored).cut(stored)
+        view = view.swapaxes(0, 1) if is_swapped else view
+        return Piece(view[::row_step, ::column_step], box[0], box[1])
 
     def whole(self) -> NDArray[np.uint8]:
         """An H x W x 3 view."""
@@ -99,7 +101,7 @@ class ImageFile(OpenImage):
         if self._header:
             height, width, exif = self._header.height, self._header.width, self._header.exif
             decoding.check_size(height, width)
-            self.bytes_held = len(contents)
+            self.bytes_held, self.jpeg_contents = len(contents), contents
         else:
             self._pixels, exif = _decode_whole(contents, decoding)
             height, width, _ = self._pixels.shape
@@ -111,7 +113,7 @@ class ImageFile(OpenImage):
         if self._header is None:
             return Piece(self._pixels)
         try:
-            return Piece(jpeg.decode_top(self._contents, self._header, box[2]))
+            return Piece(jpeg.decode(self._contents))
         except ValueError:  # Pillow decides: it gives the pixels or names the fault
             self.damage = jpeg.damage_in(self._contents)
             return Piece(_decode_with_pillow(self._contents, self._decoding)[0])
@@ -129,7 +131,7 @@ class _Pixels(OpenImage):
 
 
 class _Packed(OpenImage):
-    """An image in a pack, of which only the part that is asked for is decoded."""
+    """An image in a pack, which is read only when its pixels are asked for."""
 
     def __init__(self, packed: PackedImage, decoding: Decoding) -> None:
         decoding.check_size(packed.height, packed.width)
@@ -142,7 +144,7 @@ class _Packed(OpenImage):
             rows = packed.read(3 * packed.width * top, 3 * packed.width * bottom)
             return Piece(rows.reshape(-1, packed.width, 3), top)
         try:
-            return decode_box(packed.read(), packed.height, packed.width, box)
+            return Piece(decode_record(packed.read(), packed.height, packed.width))
         except ValueError as error:
             raise packed.damaged(error) from error
 

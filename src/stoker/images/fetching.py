@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.errors import ImageError
+from stoker.errors import BadImageError, ImageError
 from stoker.images.decoding import Decoding, OpenImage, open_image
-from stoker.images.rendering import Piece, Rendering, grey_image, to_grey
+from stoker.images.groups import Group, JpegGroup, group_of
+from stoker.images.rendering import Rendering, to_grey
 from stoker.kernels.crop import copy_windows
 from stoker.plans import Plan
 from stoker.stores.arrays import Arrays
 from stoker.stores.base import Store
+from stoker.stores.bundles import Bundle
+from stoker.stores.packs.format import Encoding
 
+BUNDLE_IMAGES = 128
 GROUP_BYTES = 8 * 2**20  # this much is held at a time, as a batch of large photos would take gigabytes
 
 
@@ -24,29 +27,29 @@ class Fetched:
     Attributes:
         sizes: N x 2, each one's height and width as it is delivered.
         values: what the store read beside each.
+        opened: those that have been opened one by one, by place.
+        group: the group that renders them in one call, and their places in it.
     """
 
-    def __init__(
-        self, store: Store, ids: NDArray[np.int64], images: list[OpenImage], values: list[Mapping[str, object]]
-    ) -> None:
-        self.sizes = np.array([image.size for image in images], np.int64)
-        self.ids, self.values = ids, values
-        self._store, self._images = store, images
+    def __init__(self, store: Store, ids: NDArray[np.int64], sizes: NDArray[np.int64], decoding: Decoding) -> None:
+        self.ids, self.sizes = ids, sizes
+        self.values: list[Mapping[str, object]] = []
+        self.opened: dict[int, OpenImage] = {}
+        self.group: tuple[Group, slice] | None = None
+        self._store, self._decoding = store, decoding
 
     def render(self, plan: Plan, out: NDArray[np.uint8], *, grey: bool = False) -> None:
-        """Fill `out` (outputs x 3 x H x W, RGB). An image with several rows is decoded once for all of them."""
-        rendering, outputs, images = Rendering(plan, out.shape[2:]), plan.outputs.tolist(), plan.images.tolist()
-        for image, group in groupby(range(len(images)), images.__getitem__):
-            rows = list(group)
-            tops, lefts, bottoms, rights = zip(*(rendering.needed[row] for row in rows), strict=True)
-            box = min(tops), min(lefts), max(bottoms), max(rights)
+        """Fill `out` (outputs x 3 x H x W, RGB), once. An image with several rows is decoded once for all of them."""
+        rendering, left = Rendering(plan, out.shape[2:], grey=grey), np.arange(len(self.ids))
+        if self.group:
+            group, images = self.group
+            left = left[~group.render(images, rendering, out)]
+        for image in left.tolist():
             try:
-                piece = self._image(image).piece(box)
+                piece = self._image(image).piece(rendering.box(image))
             except ImageError as error:
                 raise self._store.error_for(int(self.ids[image]), error) from error
-            piece = Piece(grey_image(piece.cut(box)), box[0], box[1]) if grey else piece
-            for row in rows:
-                rendering.render(row, piece, out[outputs[row]])
+            rendering.render(image, piece, out)
 
     def whole_images(self) -> Iterator[NDArray[np.uint8]]:
         """Each as an H x W x 3 view."""
@@ -56,17 +59,18 @@ class Fetched:
             yield pixels
 
     def _image(self, image: int) -> OpenImage:
-        return self._images[image]
+        if image in self.opened:
+            return self.opened[image]
+        opened = open_image(self._store.read(int(self.ids[image])), self._decoding)
+        if list(opened.size) != self.sizes[image].tolist():
+            raise BadImageError("it was overwritten while it was being read")
+        return opened
 
 
 class _FetchedArrays(Fetched):
     """Images in memory, of which all windows are cut in one call."""
 
     _store: Arrays
-
-    def __init__(self, store: Arrays, ids: NDArray[np.int64]) -> None:
-        self.sizes = np.full((len(ids), 2), store.size)
-        self.ids, self.values, self._store = ids, [], store
 
     def render(self, plan: Plan, out: NDArray[np.uint8], *, grey: bool = False) -> None:
         if plan.interpolation or len(plan.outputs) != len(self.ids):
@@ -79,15 +83,47 @@ class _FetchedArrays(Fetched):
         if grey:
             to_grey(out)
 
-    def _image(self, image: int) -> OpenImage:
-        return open_image(self._store.read(int(self.ids[image])), Decoding())
-
 
 def fetch(store: Store, ids: NDArray[np.int64], keys: NDArray[np.uint64], decoding: Decoding) -> Iterator[Fetched]:
     """These images, in groups that are small enough to hold."""
     if isinstance(store, Arrays):
-        yield _FetchedArrays(store, ids)
+        yield _FetchedArrays(store, ids, np.full((len(ids), 2), store.size), Decoding())
         return
+    first = 0
+    while first < len(ids) and (bundle := store.read_bundle(ids[first : first + BUNDLE_IMAGES])):
+        yield from _from_bundle(store, ids[first : first + len(bundle.sizes)], bundle, decoding)
+        first += len(bundle.sizes)
+    if first < len(ids):
+        yield from _one_by_one(store, ids[first:], keys[first:], decoding)
+
+
+def _from_bundle(store: Store, ids: NDArray[np.int64], bundle: Bundle, decoding: Decoding) -> Iterator[Fetched]:
+    """Only the images that its group does not cover are opened one by one."""
+    group, ends = group_of(bundle, decoding), bundle.ends.tolist()
+    is_file = (
+        bundle.sizes > 0 if bundle.packed is None else (bundle.sizes > 0) & (bundle.packed["encoding"] == Encoding.FILE)
+    )
+    others, first = iter(np.flatnonzero(~group.is_covered).tolist()), 0
+    while first < len(ids):
+        opened, held, end = {}, 0, len(ids)
+        for place in others:
+            with naming(store, int(ids[place])):
+                contents = bundle.data[ends[place] - bundle.sizes[place] : ends[place]].data
+                image = open_image(contents if is_file[place] else store.read(int(ids[place])), decoding)
+            opened[place - first], group.sizes[place] = image, image.size
+            held += image.bytes_held
+            if held >= GROUP_BYTES:
+                end = place + 1
+                break
+        fetched = Fetched(store, ids[first:end], group.sizes[first:end], decoding)
+        fetched.opened, fetched.group = opened, (group, slice(first, end))
+        yield fetched
+        first = end
+
+
+def _one_by_one(
+    store: Store, ids: NDArray[np.int64], keys: NDArray[np.uint64], decoding: Decoding
+) -> Iterator[Fetched]:
     items, first = store.fetch(ids, keys), 0
     while first < len(ids):
         images: list[OpenImage] = []
@@ -100,7 +136,14 @@ def fetch(store: Store, ids: NDArray[np.int64], keys: NDArray[np.uint64], decodi
                 held += images[-1].bytes_held
         except ImageError as error:
             raise store.error_for(int(ids[first + len(images)]), error) from error
-        yield Fetched(store, ids[first : first + len(images)], images, values)
+        sizes = np.array([image.size for image in images], np.int64)
+        fetched = Fetched(store, ids[first : first + len(images)], sizes, decoding)
+        fetched.opened, fetched.values = dict(enumerate(images)), values
+        if any(image.jpeg_contents for image in images):
+            group = JpegGroup(Bundle.of([image.jpeg_contents for image in images]), decoding)
+            group.is_covered &= (group.sizes == sizes).all(1)
+            fetched.group = group, slice(None)
+        yield fetched
         first += len(images)
 
 

@@ -4,16 +4,25 @@ import struct
 from contextlib import suppress
 
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 
-from stoker.images.jpeg import BASELINE, EXTENDED, RESTART_INTERVAL, START_OF_SCAN, segments_of
-from stoker.images.rendering import Box, Piece
+from stoker.images import jpeg
 from stoker.kernels import jpeg_walk
-from stoker.kernels.jpeg_cut import BRIDGE_BYTES, CODE_BYTES, FIELDS, cut
+from stoker.kernels.jpeg.frames import (
+    ADOBE,
+    BASELINE,
+    EXTENDED,
+    HUFFMAN,
+    JFIF,
+    QUANTIZATION,
+    RECORD_CODES,
+    RECORD_FIELDS,
+    RESTART_INTERVAL,
+    START_OF_SCAN,
+)
 from stoker.kernels.jpeg_walk import DC_SIZES
 
-HUFFMAN, QUANTIZATION, JFIF, ADOBE = 0xC4, 0xDB, 0xE0, 0xEE
+FIELDS, CODE_BYTES = struct.Struct(">6H"), 3  # see docs/packs.md
 LUMA_SAMPLINGS = (0x11, 0x21, 0x22, 0x12, 0x41)  # those that simplejpeg knows
 TABLE_BYTES = 16 + 256
 # What the checkpoints may add to a file, less the bytes of a record's other parts and of its place in the index.
@@ -27,22 +36,29 @@ def index_jpeg(contents: bytes | bytearray, *, always: bool = False) -> bytes | 
     return None
 
 
-def decode_box(record: NDArray[np.uint8], height: int, width: int, box: Box) -> Piece:
-    """A piece that holds the box. It raises ValueError if the record is not valid."""
-    out = np.empty(2 * len(record) + BRIDGE_BYTES * (height + width + 64) // 8, np.uint8)
-    length, top, left, rows, columns = cut(
-        record, height, width, tuple(box), np.empty((3, DC_SIZES + 1), np.int64), out
-    )
-    if length < 0:
-        raise ValueError("its checkpoints are not valid")
-    pixels = simplejpeg.decode_jpeg(out[:length], buffer=np.empty(rows * columns * 3, np.uint8))
-    if pixels.shape != (rows, columns, 3):
+def decode_record(record: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]:
+    """H x W x 3, by the library, from the JPEG that a record holds. It raises ValueError if that is not valid."""
+    if len(record) < RECORD_FIELDS:
+        raise ValueError("it is cut off")
+    components, across, down, spacing, header_length, _ = FIELDS.unpack_from(record.data)
+    if not (across and down and spacing):
         raise ValueError("its header is not valid")
-    return Piece(pixels, top, left)
+    header_at = RECORD_FIELDS + components * RECORD_CODES
+    checkpoints = -(-height // (8 * down)) * -(-width // (8 * across * spacing)) + 1
+    header, stream_at = (
+        record[header_at : header_at + header_length].tobytes(),
+        header_at + header_length + 8 * checkpoints,
+    )
+    stated = jpeg.read_header(header, whole=False)
+    if stated is None or (stated.height, stated.width) != (height, width) or stream_at + 8 > len(record):
+        raise ValueError("its header is not valid")
+    bits = int.from_bytes(record[stream_at - 8 : stream_at].tobytes()) >> 36
+    stream = record[stream_at : stream_at + -(-bits // 8)].tobytes()
+    return jpeg.decode(header + stream.replace(b"\xff", b"\xff\0") + jpeg.END_OF_IMAGE)
 
 
 def _indexed(contents: bytes, always: bool) -> bytes | None:
-    places = list(segments_of(contents))
+    places = list(jpeg.segments_of(contents))
     segments, (_, _, scan_at) = [(marker, contents[start:end]) for marker, start, end in places], places[-1]
     ((frame_kind, frame),) = [segment for segment in segments if segment[0] in (BASELINE, EXTENDED)]
     _, height, width, components = struct.unpack_from(">BHHB", frame)
@@ -70,9 +86,9 @@ def _indexed(contents: bytes, always: bool) -> bytes | None:
     kept = [segment for segment in segments if segment[0] in (JFIF, ADOBE, QUANTIZATION)]
     opening = b"\xff\xd8" + _joined([*kept, (HUFFMAN, b"".join(bytes([name]) + table for name, table in used.items()))])
     header = opening + _joined([(frame_kind, frame), (START_OF_SCAN, scan_header)])
-    fields = struct.pack(f">{FIELDS}H", components, across, down, shape[2], len(header), len(opening) + 5)
+    fields = FIELDS.pack(components, across, down, shape[2], len(header), len(opening) + 5)
     record = b"".join([fields, codes, header, checkpoints, stream, bytes(8)])
-    decode_box(np.frombuffer(record, np.uint8), height, width, (0, 0, 1, 1))  # the decoder must accept the header
+    decode_record(np.frombuffer(record, np.uint8), height, width)  # the library must accept it
     return record
 
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from stoker.errors import ConfigError
 from stoker.kernels.colour import make_grey
 from stoker.kernels.crop import copy_in_tiles
-from stoker.kernels.resize import Axis, resize_height, resize_to_planes, scratch_size, taps_width
+from stoker.kernels.placing import PLACEMENT, Job, Workspace, render_piece
+from stoker.kernels.resize import scratch_size, taps_width
+from stoker.kernels.turns import Box
 from stoker.kernels.vectors import LANES
 from stoker.plans import Plan
-
-Box = tuple[int, int, int, int]  # top, left, bottom, right, the last two exclusive
 
 
 class Piece(NamedTuple):
@@ -28,73 +28,84 @@ class Piece(NamedTuple):
 
 
 class Rendering:
-    """The rows of a plan, each to be written to 3 x `size`.
+    """A plan as the kernels take it, for outputs of 3 x `size`.
 
     Attributes:
-        needed: for each row, the box of its image that it depends on. It is inside the image and never empty.
+        boxes: for each image, the box that its rows depend on. It is inside the image and never empty.
+        starts: where each image's rows begin among `placements`, and where the last end.
     """
 
-    def __init__(self, plan: Plan, size: tuple[int, ...]) -> None:
-        corners, extents = np.hsplit(plan.windows, 2)
+    def __init__(self, plan: Plan, size: tuple[int, ...], *, grey: bool = False) -> None:
+        windows = plan.windows
+        corners, extents = windows[:, :2], windows[:, 2:]
         if (extents != size).any():
             raise ConfigError("The geometry leaves images of different sizes. End it with a crop of a given size.")
-        origins, lengths = np.hsplit(plan.regions, 2)
+        origins, lengths = plan.regions[:, :2], plan.regions[:, 2:]
         firsts = corners.clip(0, plan.sizes)
         counts = (corners + extents).clip(0, plan.sizes) - firsts
         places = firsts - corners
         places[:, 1] = np.where(plan.mirrored, size[1] - counts[:, 1] - places[:, 1], places[:, 1])
-        self._cubic, self._fills = plan.interpolation == "bicubic", (plan.fill, plan.region_fill)
-        scales, sizes = lengths / plan.sizes, plan.image_sizes
-        reach = (1 + self._cubic) * np.maximum(scales, 1) + 1
+        cubic, scales = plan.interpolation == "bicubic", lengths / plan.sizes
+        reach = (1 + cubic) * np.maximum(scales, 1) + 1
         near = origins + np.maximum(firsts * scales - reach, 0).astype(np.int64)
         far = origins + np.minimum((firsts + counts) * scales + reach, lengths).astype(np.int64)
-        inside = near.clip(0, sizes - 1)
-        self.needed: list[Box] = np.column_stack([inside, far.clip(inside + 1, sizes)]).tolist()
-        self._read: list[Box] = np.column_stack([near, far]).tolist()
-        self._axes = np.stack([origins, lengths, plan.sizes, firsts, counts], 2).tolist()
-        self._places, self._mirrored = places.tolist(), plan.mirrored.tolist()
-        self._upside_down = plan.upside_down.tolist()
+        near_inside = near.clip(0, plan.image_sizes - 1)
+        far_inside = far.clip(near_inside + 1, plan.image_sizes)
 
-    def render(self, row: int, piece: Piece, out: NDArray[np.uint8]) -> None:
-        """`piece` must hold `needed[row]`."""
-        piece, ((y, *down), (x, *across)) = self._for_kernels(row, piece), self._axes[row]
-        pixels, rows, columns = piece.pixels.view(), (y - piece.top, *down), (x - piece.left, *across)
-        pixels.flags.writeable = False  # as a pack's are, so that the kernels are compiled once
-        # Pillow 13 scales such an image's height first. Each pass rounds and clips, so the order shows.
-        if rows[1] - rows[2] > max(0, 2 * (columns[1] - columns[2])) and rows[4] and columns[4]:
-            width = max(self._read[row][3] - self._read[row][1], LANES)
-            left = min(self._read[row][1] - piece.left, pixels.shape[1] - width)
-            lower = np.empty((max(rows[4], LANES), width, 3), np.uint8)
-            complete = resize_height(pixels, rows, left, self._cubic, self._taps(rows), lower)
-            assert complete
-            lower.flags.writeable = False
-            pixels, rows, columns = lower, (0, rows[4], rows[4], 0, rows[4]), (columns[0] - left, *across)
-        scratch = self._taps(rows), self._taps(columns), np.empty(scratch_size(pixels.shape, columns[4]), np.uint8)
-        corner, mirrored = tuple(self._places[row]), self._mirrored[row]
-        complete = resize_to_planes(pixels, rows, columns, self._cubic, mirrored, corner, self._fills[0], *scratch, out)
+        axes = np.stack([origins, lengths, plan.sizes, firsts, counts], 2).reshape(-1, 10)
+        columns = [near_inside, far_inside, near, far, axes, places, plan.mirrored, plan.upside_down, plan.outputs]
+        self.placements = np.column_stack(columns).view(PLACEMENT)[:, 0]
+        self.starts = plan.images.searchsorted(np.arange(plan.images[-1] + 2))
+        self.boxes = np.hstack(
+            [np.minimum.reduceat(near_inside, self.starts[:-1]), np.maximum.reduceat(far_inside, self.starts[:-1])]
+        )
+        self.style = cubic, grey, tuple(plan.fill), tuple(plan.region_fill)
+        self._size, self._largest_scale = size, scales.max()
+        self._canvases = np.maximum(far - near, LANES)
+        self._workspace: Workspace | None = None
+        self._side = 0
+
+    def workspace(self, side: int) -> Workspace:
+        """Room for rendering from any piece whose sides are at most `side`."""
+        if self._workspace is None or side > self._side:
+            self._side = max(side, int(self._canvases.max()), *self._size)
+            taps = np.empty((2, max(self._size), taps_width(self._largest_scale, self.style[0])), np.int32)
+            canvas = np.empty(3 * self._canvases.prod(1).max(), np.uint8)
+            lowered = np.empty(3 * max(self._size[0], LANES) * self._canvases[:, 1].max(), np.uint8)
+            scratch = np.empty(scratch_size((self._side, self._side), self._size[1]), np.uint8)
+            self._workspace = taps[0], taps[1], canvas, lowered, scratch
+        return self._workspace
+
+    def job(self, side: int, out: NDArray[np.uint8]) -> Job:
+        """All that a kernel needs to render many images, from pieces whose sides are at most `side`."""
+        return self.boxes, self.starts, self.placements, self.style, self.workspace(side), out
+
+    def box(self, image: int) -> Box:
+        top, left, bottom, right = self.boxes[image].tolist()
+        return top, left, bottom, right
+
+    def render(self, image: int, piece: Piece, out: NDArray[np.uint8]) -> None:
+        """Write an image's rows to their outputs in `out` (N x 3 x `size`). `piece` must hold the image's box."""
+        if not piece.pixels.flags.c_contiguous:
+            box = self.box(image)
+            piece = Piece(_contiguous(piece.cut(box)), box[0], box[1])
+        pixels = piece.pixels.view()
+        pixels.flags.writeable = False  # as Pillow's are, so that the kernels are compiled once
+        placements, workspace = (
+            self.placements[self.starts[image] : self.starts[image + 1]],
+            self.workspace(max(pixels.shape)),
+        )
+        complete = render_piece(pixels, piece.top, piece.left, placements, self.style, workspace, out)
         assert complete
-        if self._upside_down[row]:
-            out[:] = out[:, ::-1]
 
-    def _taps(self, axis: Axis) -> NDArray[np.int32]:
-        return np.empty((axis[4], taps_width(axis, self._cubic)), np.int32)
 
-    def _for_kernels(self, row: int, piece: Piece) -> Piece:
-        """Contiguous, large enough for their vectors, and filled where the region overhangs the image."""
-        needed, read, pixels = self.needed[row], self._read[row], piece.pixels
-        if needed == read and pixels.flags.c_contiguous and min(pixels.shape[:2]) >= LANES:
-            return piece
-        top, left, bottom, right = read
-        canvas = Piece(np.empty((max(bottom - top, LANES), max(right - left, LANES), 3), np.uint8), top, left)
-        if needed != read:
-            canvas.pixels[:] = np.tile(np.array(self._fills[1], np.uint8), (canvas.pixels.shape[1], 1))
-        shared = max(top, needed[0]), max(left, needed[1]), min(bottom, needed[2]), min(right, needed[3])
-        if shared[0] < shared[2] and shared[1] < shared[3]:
-            if pixels.strides[1:] == (3, 1):
-                canvas.cut(shared)[:] = piece.cut(shared)
-            else:
-                copy_in_tiles(piece.cut(shared), canvas.pixels, shared[0] - top, shared[1] - left)
-        return canvas
+def _contiguous(view: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if view.strides[1:] == (3, 1):
+        return view.copy()
+    view.flags.writeable = False
+    pixels = np.empty(view.shape, np.uint8)
+    copy_in_tiles(view, pixels, 0, 0)
+    return pixels
 
 
 def to_grey(images: NDArray[np.uint8]) -> None:
@@ -114,5 +125,5 @@ def resized(pixels: NDArray[np.uint8], size: tuple[int, int], interpolation: str
     sizes, out = np.array([pixels.shape[:2]]), np.empty((3, *size), np.uint8)
     plan = Plan.whole(sizes)
     plan.resize(plan.windows, np.array([size]), interpolation)
-    Rendering(plan, size).render(0, Piece(pixels), out)
+    Rendering(plan, size).render(0, Piece(pixels), out[None])
     return out

@@ -18,7 +18,7 @@ def _blend(base: np.uint8, value: np.uint8, factor: np.float32) -> np.uint8:
 
 
 @subroutine
-def _luma(red: np.uint8, green: np.uint8, blue: np.uint8) -> np.uint8:
+def grey_of(red: np.uint8, green: np.uint8, blue: np.uint8) -> np.uint8:
     """ITU-R 601 weights in 16-bit fixed point."""
     return np.uint8(np.uint32(np.int64(red) * 19595 + np.int64(green) * 38470 + np.int64(blue) * 7471 + 0x8000) >> 16)
 
@@ -29,7 +29,7 @@ def make_grey(images: NDArray[np.uint8]) -> None:
     for row in range(len(images)):
         red, green, blue = images[row, 0], images[row, 1], images[row, 2]
         for at in range(len(red)):
-            red[at] = green[at] = blue[at] = _luma(red[at], green[at], blue[at])
+            red[at] = green[at] = blue[at] = grey_of(red[at], green[at], blue[at])
 
 
 @subroutine
@@ -49,7 +49,7 @@ def contrast(planes: Planes, factor: np.float32) -> None:
     red, green, blue = planes[0], planes[1], planes[2]
     total = 0
     for at in range(red.size):
-        total += _luma(red[at], green[at], blue[at])
+        total += grey_of(red[at], green[at], blue[at])
     _blend_with_grey(planes, np.uint8(total / red.size + 0.5), factor)
 
 
@@ -57,7 +57,7 @@ def contrast(planes: Planes, factor: np.float32) -> None:
 def saturation(planes: Planes, factor: np.float32) -> None:
     red, green, blue = planes[0], planes[1], planes[2]
     for at in range(red.size):
-        grey = _luma(red[at], green[at], blue[at])
+        grey = grey_of(red[at], green[at], blue[at])
         red[at] = _blend(grey, red[at], factor)
         green[at] = _blend(grey, green[at], factor)
         blue[at] = _blend(grey, blue[at], factor)

@@ -20,7 +20,7 @@ from stoker.storage import cache_folder, warn_cache_is_unwritable
 log = logging.getLogger(__name__)
 
 # Numba notices a change to a kernel's own file but not to the kernels that it calls, so key the folder on all of them.
-_SOURCES_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 # Numba numbers the files of a folder without a lock, so two kinds of CPU that share one could load each other's code.
 _CPU = (
     numba.config.CPU_NAME or binding.get_host_cpu_name(),
@@ -84,6 +84,11 @@ def brief_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call. It is cached as a part of them, and compiles faster with no wrappers."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A subroutine that is too long to gain from being inlined."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 @cache

@@ -12,7 +12,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.kernels.compiler import kernel, subroutine
+from stoker.kernels.compiler import routine, subroutine
 from stoker.kernels.runs import fill_run
 from stoker.kernels.vectors import BLOCK, LANES, WEIGHT_BITS, mix, transpose
 
@@ -21,9 +21,9 @@ Bytes = NDArray[np.uint8]
 Taps = NDArray[np.int32]
 
 
-def taps_width(axis: Axis, cubic: bool) -> int:
+def taps_width(scale: float, cubic: bool) -> int:
     """The columns of an axis's table, which has for each wanted pixel its first tap, their number and their weights."""
-    return 3 + 2 * math.ceil((1 + cubic) * max(axis[1] / axis[2], 1))
+    return 3 + 2 * math.ceil((1 + cubic) * max(scale, 1))
 
 
 def scratch_size(shape: tuple[int, ...], columns: int) -> int:
@@ -62,7 +62,7 @@ def _fill_taps(axis: Axis, cubic: bool, limit: int, taps: Taps) -> bool:
     return True
 
 
-@kernel
+@routine
 def resize_height(image: Bytes, rows: Axis, left: int, cubic: bool, taps: Taps, out: Bytes) -> bool:
     """The vertical pass alone, for the columns from `left` on. `out` is h x w x 3, and at least LANES pixels wide."""
     stride, width = 3 * image.shape[1], 3 * out.shape[1]
@@ -76,7 +76,7 @@ def resize_height(image: Bytes, rows: Axis, left: int, cubic: bool, taps: Taps, 
     return True
 
 
-@kernel
+@routine
 def resize_to_planes(
     image: Bytes,
     rows: Axis,
@@ -84,7 +84,7 @@ def resize_to_planes(
     cubic: bool,
     mirrored: bool,
     corner: tuple[int, int],
-    fill: tuple[int, int, int],
+    fill: tuple[int, ...],
     row_taps: Taps,
     column_taps: Taps,
     scratch: Bytes,

@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from stoker.errors import DataError, ImageError
+from stoker.stores.bundles import Bundle
 from stoker.stores.names import Names
 from stoker.stores.packs.format import PackedImage
 
@@ -50,6 +51,10 @@ class Store(ABC):
     def fetch(self, ids: NDArray[np.int64], keys: NDArray[np.uint64]) -> Iterator[Item]:
         """These images in turn. `keys` seed anything that reading one draws at random."""
         return (Item(self.read(sample)) for sample in ids.tolist())
+
+    def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
+        """As many of the first of these images as fit a bundle, if the store can read them without the GIL."""
+        return None
 
     def values_of(self, samples: Sequence[int]) -> list[Mapping[str, object]]:
         """The values that `fetch` would give with these images, or an empty list if it gives none."""

@@ -1,7 +1,6 @@
 """Image files, read where they lie: named one by one, or listed under a folder or in tars."""
 
 import os
-import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,39 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from stoker.errors import BadImageError
 from stoker.stores.base import Store
+from stoker.stores.bundles import Bundle
+from stoker.stores.disks import MAX_FILE_BYTES, Disk, Place, read_file
 from stoker.stores.names import Names
 from stoker.stores.stamps import MISSING, digest, stamp, stamps
-
-MAX_FILE_BYTES = 2**30
-NO_WAITING = getattr(os, "O_NONBLOCK", 0)  # opening a named pipe would wait for a writer; Windows has none
-
-
-def read_file(
-    path: str | os.PathLike[str], offset: int = 0, size: int | None = None, limit: int = MAX_FILE_BYTES
-) -> bytearray:
-    """A whole file, or `size` bytes of it from `offset` on; in any case no more than `limit`."""
-    try:
-        with open(path, "rb", buffering=0, opener=_open_at_once) as stream:
-            if size is None:
-                status = os.fstat(stream.fileno())
-                if not stat.S_ISREG(status.st_mode):
-                    raise BadImageError("it is a pipe or a device, not a file")
-                size = status.st_size
-            if size > MAX_FILE_BYTES:
-                raise BadImageError("the file is larger than 1 GiB")
-            if offset:
-                stream.seek(offset)
-            contents = bytearray(min(size, limit))
-            del contents[stream.readinto(contents) :]
-    except OSError as error:
-        raise BadImageError(error.strerror) from error
-    return contents
-
-
-def _open_at_once(path: str, flags: int) -> int:
-    return os.open(path, flags | NO_WAITING)
 
 
 class Files(Store):
@@ -64,14 +35,22 @@ class Files(Store):
     def read(self, sample: int, limit: int = MAX_FILE_BYTES) -> bytearray:
         return read_file(*self.locate(sample), limit)
 
+    def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
+        if type(self).read is not Files.read:  # a user's subclass may read in a way of its own
+            return None
+        return self._disk.read(list(map(self.locate, ids.tolist())))
+
+    @cached_property
+    def _disk(self) -> Disk:
+        return Disk()
+
     def name(self, sample: int) -> str:
         return self.names[sample]
 
     def describe(self, sample: int) -> str:
         return str(self.root / self.name(sample))
 
-    def locate(self, sample: int) -> tuple[str, int, int | None]:
-        """The path to open, the offset in it, and the size if that is not all of it."""
+    def locate(self, sample: int) -> Place:
         return f"{self.root}/{self.name(sample)}", 0, None
 
     def version(self, ids: NDArray[np.int64] | None = None) -> int:
@@ -117,7 +96,7 @@ class Listing(Files):
         tar = self.tars[self.names.group(sample)]
         return f"{self.name(sample)} in {self.root / tar}" if tar else super().describe(sample)
 
-    def locate(self, sample: int) -> tuple[str, int, int | None]:
+    def locate(self, sample: int) -> Place:
         path, is_tar = self._homes[self.names.group(sample)]
         if not is_tar:
             return path + self.names.base_name(sample), 0, None

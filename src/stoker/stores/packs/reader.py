@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from stoker.errors import BadImageError, DataError
+from stoker.kernels.reading import advise, read_extents
 from stoker.stores.base import Item, Store, Stored
+from stoker.stores.bundles import BUNDLE_BYTES, CAN_READ_NATIVELY, Bundle, room_for
 from stoker.stores.names import Names
 from stoker.stores.packs.format import (
     FORMAT,
@@ -104,11 +106,39 @@ class Pack:
 
     def read_ahead(self, records: NDArray[np.int64]) -> None:
         """Have the system fetch all these at once."""
-        rows = self.records[records]
-        rows = rows[rows["shard"] < len(self._descriptors)]
         if hasattr(os, "posix_fadvise"):  # macOS and Windows lack it
-            for shard, offset, size in rows[["shard", "offset", "size"]].tolist():
-                os.posix_fadvise(self._descriptors[shard], min(offset, 2**62), size, os.POSIX_FADV_WILLNEED)
+            advise(self._extents(self.records[records]), os.POSIX_FADV_WILLNEED)
+
+    def read_bundle(self, records: NDArray[np.int64]) -> Bundle:
+        """As many of the first as fit. One that cannot be read here is left for `contents`, which names the fault."""
+        self.read_ahead(records)
+        rows = self.records[records]
+        extents = self._extents(rows)
+        if self.about["settings"]["mode"] == "raw":
+            extents[~self._verified[records], 0] = -1
+            return Bundle(room_for(0), np.full(len(rows), -1), rows, extents, partial(self._are_unchanged, rows))
+        extents[extents[:, 2] > BUNDLE_BYTES, 2] = 0
+        ends = extents[:, 2].cumsum()
+        count = ends.searchsorted(BUNDLE_BYTES, "right")
+        bundle = Bundle(room_for(ends[count - 1]), np.empty(count, np.int64), rows[:count])
+        read_extents(extents[:count], bundle.data, bundle.sizes)
+        ends, is_trusted = bundle.ends, self._verified[records[:count]] & self._are_unchanged(rows[:count])
+        for place in np.flatnonzero(~is_trusted & (bundle.sizes > 0)).tolist():
+            contents = bundle.data[ends[place] - bundle.sizes[place] : ends[place]]
+            if xxh3_64_intdigest(contents.data) != rows["checksum"][place]:
+                raise self.damaged(int(records[place]), "it does not match its checksum")
+            self._verified[records[place]] = True
+        return bundle
+
+    def _are_unchanged(self, rows: NDArray[np.void]) -> bool:
+        """Whether these records' shards are as they were when the pack was opened."""
+        shards = set(rows["shard"].tolist()).intersection(range(len(self._descriptors)))
+        return all(stamp(self._descriptors[shard]) == self._stamps[shard] for shard in shards)
+
+    def _extents(self, rows: NDArray[np.void]) -> NDArray[np.int64]:
+        """Each record's descriptor, or -1 if it has none, its offset and its size."""
+        descriptors = np.array([*self._descriptors, -1])[np.minimum(rows["shard"], len(self._descriptors))]
+        return np.column_stack([descriptors, rows["offset"].astype(np.int64), rows["size"]])
 
     def damaged(self, record: int, cause: object) -> DataError:
         shard = shard_path(self.root, int(self.records["shard"][record]))
@@ -161,6 +191,9 @@ class PackedSplit(Store):
     def fetch(self, ids: NDArray[np.int64], keys: NDArray[np.uint64]) -> Iterator[Item]:
         self._pack.read_ahead(self._first + ids)
         return super().fetch(ids, keys)
+
+    def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
+        return self._pack.read_bundle(self._first + ids) if CAN_READ_NATIVELY else None
 
     def name(self, sample: int) -> str:
         return self.names[sample]

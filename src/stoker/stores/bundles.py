@@ -1,0 +1,46 @@
+"""Many stored images in one array, for a decoder that takes them all at once."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.kernels.jpeg.frames import MARGIN
+
+BUNDLE_BYTES = 24 * 2**20  # enough large photos for all the decoder's lanes, in a size that malloc still reuses
+CAN_READ_NATIVELY = os.name == "posix"
+
+
+class Bundle(NamedTuple):
+    """Consecutive images, one behind the other.
+
+    Attributes:
+        data: their bytes, and `MARGIN` more.
+        sizes: each one's bytes, or -1 for an image that is not here and must be read alone.
+        packed: for a pack, their records.
+        extents: for a raw pack, which is read later, each record's descriptor, or -1 if it must be read alone, its
+            offset and its size.
+        is_intact: whether what was read from those extents can be trusted, as their files have not changed.
+    """
+
+    data: NDArray[np.uint8]
+    sizes: NDArray[np.int64]
+    packed: NDArray[np.void] | None = None
+    extents: NDArray[np.int64] | None = None
+    is_intact: Callable[[], bool] = bool
+
+    @classmethod
+    def of(cls, contents: Sequence[bytearray | None]) -> Self:
+        data = bytearray().join([*filter(None, contents), bytes(MARGIN)])
+        return cls(np.frombuffer(data, np.uint8), np.array([len(each) if each else -1 for each in contents]))
+
+    @property
+    def ends(self) -> NDArray[np.int64]:
+        return np.maximum(self.sizes, 0).cumsum()
+
+
+def room_for(size: int) -> NDArray[np.uint8]:
+    """The `data` of a bundle of up to `size` bytes."""
+    return np.empty(size + MARGIN, np.uint8)

@@ -127,8 +127,10 @@ def _huffman_tables(segments: list[tuple[int, bytes]]) -> dict[int, bytes]:
 
 
 def _completed(table: bytes, *, is_dc: bool) -> bytes:
-    """With the symbols that bridges need. An optimised table lacks some, but JPEG leaves its last code unused, and
-    longer codes in that place change no other."""
+    """With the symbols whose codes a record lists, as joining restart intervals may need any size of DC difference.
+
+    An optimised table lacks some, but JPEG leaves its last code unused, and longer codes in that place change no other.
+    """
     counts, symbols = list(table[:16]), table[16:]
     if missing := bytes(symbol for symbol in range(DC_SIZES if is_dc else 1) if symbol not in symbols):
         counts[15] += len(missing)

@@ -33,36 +33,29 @@ def peek(data: Bytes, position: int) -> np.uint64:
 
 
 @subroutine
-def put(out: Bytes, writer: Writer, bits: np.uint64, count: int, stuffed: bool) -> Writer:
-    """Append the low `count` (1 to MAX_BITS) bits. If `stuffed`, a zero follows each byte of 0xFF."""
+def put(out: Bytes, writer: Writer, bits: np.uint64, count: int) -> Writer:
+    """Append the low `count` (1 to MAX_BITS) bits."""
     word, pending, at = writer
     pending += count
     word |= bits << U(64 - pending)
     whole = pending >> 3
-    if stuffed and (~word - U(0x0101010101010101)) & word & U(0x8080808080808080):
-        for offset in range(whole):
-            byte = np.uint8(word >> U(56 - 8 * offset))
-            out[U(at)], out[U(at + 1)] = byte, 0
-            at += 2 if byte == 0xFF else 1
-    else:
-        set_word(out, at, word)
-        at += whole
-    return word << U(8 * whole), pending & 7, at
+    set_word(out, at, word)
+    return word << U(8 * whole), pending & 7, at + whole
 
 
 @subroutine
-def copy_bits(data: Bytes, start: int, stop: int, out: Bytes, writer: Writer, stuffed: bool) -> Writer:
+def copy_bits(data: Bytes, start: int, stop: int, out: Bytes, writer: Writer) -> Writer:
     for position in range(start, stop, MAX_BITS):
         count = min(stop - position, MAX_BITS)
-        writer = put(out, writer, peek(data, position) >> U(64 - count), count, stuffed)
+        writer = put(out, writer, peek(data, position) >> U(64 - count), count)
     return writer
 
 
 @subroutine
-def put_difference(out: Bytes, writer: Writer, codes: NDArray[np.int64], difference: int, stuffed: bool) -> Writer:
+def put_difference(out: Bytes, writer: Writer, codes: NDArray[np.int64], difference: int) -> Writer:
     """Append a DC difference of at most 11 bits. `codes` has for each size its code times 32, plus its length."""
     size = 0
     while abs(difference) >> size:
         size += 1
     value = (difference - (difference < 0)) & ((1 << size) - 1)
-    return put(out, writer, U((codes[size] >> 5) << size | value), (codes[size] & 31) + size, stuffed)
+    return put(out, writer, U((codes[size] >> 5) << size | value), (codes[size] & 31) + size)

@@ -148,7 +148,7 @@ def walk(
                 if len(restarts):
                     if writer[2] + BLOCK_BYTES + 16 > len(rewritten):
                         return -1
-                    writer = put_difference(rewritten, writer, codes[component], change, False)
-                    writer = copy_bits(stream, position + taken, stop, rewritten, writer, False)
+                    writer = put_difference(rewritten, writer, codes[component], change)
+                    writer = copy_bits(stream, position + taken, stop, rewritten, writer)
                 position, previous, values = stop, previous + (difference << shift), values + (change << shift)
-    return put(rewritten, writer, U(0), 7, False)[2] if len(restarts) else (position + 7) // 8
+    return put(rewritten, writer, U(0), 7)[2] if len(restarts) else (position + 7) // 8

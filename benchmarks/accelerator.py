@@ -64,7 +64,7 @@ def main() -> None:
 
         def ours(root: Path) -> Iterable:
             options = {"batch_size": batch_size, "preprocess_on": "device", "output": {"layout": "channels_last"}}
-            return ImageNetDataModule(root, **options).train_dataloader(device=device)
+            return ImageNetDataModule(root, train_cache_gb=0, **options).train_dataloader(device=device)
 
         work = roots["folders"], 224, True, "float32", batch_size
         contenders = {

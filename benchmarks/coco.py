@@ -45,7 +45,7 @@ def linked(root: Path, source: Path, count: int, boxes_per_image: int | None = N
 
 
 def stoker_loader(root: Path, training: bool, **options: Any) -> Any:
-    data = CocoDataModule(root, **{"batch_size": BATCH_SIZE, "eval_cache_gb": 0} | options)
+    data = CocoDataModule(root, **{"batch_size": BATCH_SIZE, "eval_cache_gb": 0, "train_cache_gb": 0} | options)
     return data.train_dataloader() if training else data.train_eval_dataloader()
 
 

@@ -4,19 +4,23 @@ The folder's JPEGs are linked under many names, and also scaled to 12-megapixel 
 """
 
 import argparse
+import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from PIL import Image
 
 from harness import CORES, Row, report
 from stoker import ImageNetDataModule
+from stoker.stores import disks
 
 BATCH_SIZE = 64
+OPEN_SECONDS = 0.005
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -38,7 +42,7 @@ def scaled(folder: Path, files: list[Path], size: tuple[int, int], suffix: str) 
 def stoker_loader(
     root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE, **options: Any
 ) -> Any:
-    data = ImageNetDataModule(root, size, batch_size=batch_size, dtype=dtype, **options)
+    data = ImageNetDataModule(root, size, batch_size=batch_size, dtype=dtype, **{"train_cache_gb": 0} | options)
     return data.train_dataloader() if training else data.train_eval_dataloader()
 
 
@@ -50,6 +54,27 @@ class FirstPasses:
 
     def __iter__(self) -> Iterator[Any]:
         return iter(stoker_loader(*self.arguments))
+
+
+class OnSlowDisk:
+    """A loader for which opening each file takes OPEN_SECONDS more, without the GIL, as on a network disk."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.loader = stoker_loader(*arguments)
+
+    def __iter__(self) -> Iterator[Any]:
+        read_file, read_files = disks.read_file, disks.read_files
+
+        def one(*place: Any) -> bytearray:
+            time.sleep(OPEN_SECONDS)
+            return read_file(*place)
+
+        def many(paths: Any, flags: int, extents: Any, *rest: Any) -> int:
+            time.sleep(OPEN_SECONDS * len(extents))
+            return read_files(paths, flags, extents, *rest)
+
+        with patch.multiple(disks, read_file=one, read_files=many):
+            yield from self.loader
 
 
 def torchvision_loader(
@@ -135,11 +160,27 @@ def main() -> None:
         usual = linked(scratch / "usual", files, 1280)
         large = linked(scratch / "large", scaled(scratch / "12mp", files[:8], (4000, 3000), ".jpg"), 32)
         small = linked(scratch / "small", scaled(scratch / "64px", files[:200], (64, 64), ".png"), 6400)
+        work, with_images_kept = (usual, 224, True, "uint8"), partial(stoker_loader, train_cache_gb=2)
         rows = [
             row("Training, uint8", 3, usual, 224, True, "uint8"),
-            row("Training, float32", 2.7, usual, 224, True, "float32"),
+            row("Training, float32", None, usual, 224, True, "float32"),
+            row("Training, uint8, with the images kept", 10, *work, ours=with_images_kept, peers=["DALI"]),
+            Row(
+                "Training, uint8, 5 ms for each open",
+                partial(OnSlowDisk, *work),
+                {"local": [partial(stoker_loader, *work)]},
+                0.8,
+            ),
             row("Evaluation, first pass, float32", 1.3, usual, 224, False, "float32", ours=FirstPasses),
-            row("Evaluation, later passes, float32", 10, usual, 224, False, "float32", peers=["torchvision"]),
+            row(
+                "Evaluation, later passes with the pixels kept, float32",
+                10,
+                usual,
+                224,
+                False,
+                "float32",
+                peers=["torchvision"],
+            ),
             row("12-megapixel JPEGs, training, float32", 1.8, large, 224, True, "float32", 4),
             row("64-pixel PNGs at 64 pixels, training, float32", None, small, 64, True, "float32"),
         ]

@@ -27,7 +27,7 @@ def measure(name: str, root: Path, whole_epoch: bool = False) -> None:
     def grown() -> int:
         return (process.memory_info().rss - before) // 10**6
 
-    data = ImageNetDataModule(root, 16, batch_size=256)
+    data = ImageNetDataModule(root, 16, batch_size=256, train_cache_gb=0)
     data.prepare_data()
     data.setup("fit")
     loader = data.train_dataloader()

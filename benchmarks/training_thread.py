@@ -56,7 +56,9 @@ def main() -> None:
             roots[f"{mode} pack"] = pack(ImageNetDataModule(roots["folders"]), Path(name) / mode, mode, side)
         print("| Source | Images a second | The calls take | Target |\n|---|---|---|---|")
         for source, root in roots.items():
-            loader = ImageNetDataModule(root, batch_size=128, num_workers=1, dtype="uint8").train_dataloader()
+            loader = ImageNetDataModule(
+                root, batch_size=128, num_workers=1, dtype="uint8", train_cache_gb=0
+            ).train_dataloader()
             list(loader)
             slowdown, rate = map(statistics.median, zip(*(beside(loader) for _ in range(ROUNDS)), strict=True))
             print(f"| {source} | {rate:,.0f} | {slowdown:.2f}x as long | {1.1 if 'raw' in source else 1.05}x |")

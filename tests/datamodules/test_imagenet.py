@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as vision
 
+from jpegs import random_jpeg
 from stoker import CIFARDataModule, ImageNetDataModule, StokerError
 from stoker.images import fetching
 from stoker.plans import Plan
@@ -69,7 +70,7 @@ def test_training_gives_pillows_pixels(photos, monkeypatch, interpolation):
         return original(plan, *others, **options)
 
     monkeypatch.setattr(fetching, "Rendering", rendering)
-    options = {"dtype": "uint8", "shuffle": False, "batch_size": 6, "num_workers": 0}
+    options = {"dtype": "uint8", "shuffle": False, "batch_size": 6, "num_workers": 0, "train_cache_gb": 0}
     loader = ImageNetDataModule(photos[0], (48, 40), interpolation=interpolation, **options).train_dataloader()
     images = torch.cat([joined(loader)[0] for _ in range(8)])
     crops = [
@@ -144,7 +145,7 @@ def test_augmentation_does_not_depend_on_how_files_are_grouped(uneven, monkeypat
 
 def test_a_slow_disk_is_read_by_many_threads_until_it_is_fast_again(uneven, monkeypatch):
     def loader():
-        return ImageNetDataModule(uneven, 24, batch_size=20, num_workers=0).train_dataloader()
+        return ImageNetDataModule(uneven, 24, batch_size=20, num_workers=0, train_cache_gb=0).train_dataloader()
 
     fast, slow, readers = loader(), loader(), []
     expected = [list(fast) for _ in range(6)]
@@ -225,3 +226,26 @@ def test_evaluation_takes_the_checkpoints_class_map(uneven, tmp_path):
     data = ImageNetDataModule(write_photos(tmp_path / "new/val", {"c": 2}).parent, 32, with_ids=True)
     quiet_trainer().validate(Stranger(), datamodule=data, ckpt_path=tmp_path / "model.ckpt", verbose=False)
     assert joined(data.val_dataloader())[1].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "balanced", "channels": 1}, {"num_workers": 0}])
+def test_a_small_train_set_is_decoded_once_with_the_same_pixels(tmp_path, monkeypatch, options):
+    root, generator = write_photos(tmp_path, {"a": 5, "b": 4}, ".png"), np.random.default_rng(0)
+    for number in range(20):
+        (root / f"a/{number}.jpg").write_bytes(random_jpeg(generator))
+    kept, plain, too_small = (
+        ImageNetDataModule(root, 24, batch_size=4, drop_last=False, train_cache_gb=budget, **options)
+        for budget in (None, 0, 1e-4)
+    )
+    loaders = [data.train_dataloader() for data in (kept, plain, too_small)]
+    for epoch in range(4):
+        if epoch == 2:
+            for path in root.glob("b/*"):
+                Image.new("RGB", (40, 30), "red").save(path)
+        expected = list(loaders[1])
+        assert same(loaders[0], expected)
+        assert same(loaders[2], expected)
+    assert kept.loaders.kept_images["train"].used > 1e5 > too_small.loaders.kept_images["train"].used
+    monkeypatch.setattr(files.Listing, "read_bundle", None)
+    loaders[0].set_epoch(3)
+    assert same(loaders[0], expected)

@@ -81,7 +81,7 @@ def test_work_ahead_and_kept_pixels_stay_within_it(limits, tmp_path):
     time.sleep(0.5)
     assert 4 * sum(built) < 10 * 10**6 + 4 * built[0]  # a quarter of the limit as floats, and the batch in hand
     list(data.train_eval_dataloader())
-    assert 5 * 10**6 < data.loaders.pixel_memory.used <= 10 * 10**6
+    assert 3 * 10**6 < data.loaders.pixel_memory.used <= 5 * 10**6
 
 
 def test_workers_that_share_a_batch_give_the_same_one(limits, tmp_path, coco, monkeypatch):

@@ -248,7 +248,7 @@ def test_damage_is_named(exact, tmp_path, name, change, message):
 
 
 def test_a_shard_that_is_cut_off_while_in_use_is_an_error(exact, tmp_path):
-    data = photos_at(shutil.copytree(exact, tmp_path / "copy"))
+    data = photos_at(shutil.copytree(exact, tmp_path / "copy"), train_cache_gb=0)
     list(data.train_dataloader())
     os.truncate(data.root / "00001.shard", 10)
     with pytest.raises(StokerError, match="cut off"):

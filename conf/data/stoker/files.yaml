@@ -11,3 +11,4 @@ max_pixels: 250000000
 bit_depth: null # 8 to 16: the bits that 16-bit images use
 alpha: null # or drop, white, black
 eval_cache_gb: null
+train_cache_gb: null # 0 decodes the images again in each epoch

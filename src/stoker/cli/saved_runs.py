@@ -52,7 +52,7 @@ PREPROCESSING_OF_PHOTOS = {
     "aug",
 }
 # These suited the machine or the training, and have no bearing on a score.
-LEFT_BEHIND = {"num_workers", "preprocess_on", "global_batch_size", "eval_cache_gb", "weights"}
+LEFT_BEHIND = {"num_workers", "preprocess_on", "global_batch_size", "eval_cache_gb", "train_cache_gb", "weights"}
 
 
 class RecordRun(Callback):

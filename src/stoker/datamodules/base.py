@@ -55,7 +55,14 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
         return Splitting(val_size=checked_size("val_size", self.val_size), seed=seed, **others)
 
     def _assemble(
-        self, contents: Contents, recipe: Recipe, origin: str, *, eval_cache_gb: float | None = 0, paired: bool = False
+        self,
+        contents: Contents,
+        recipe: Recipe,
+        origin: str,
+        *,
+        eval_cache_gb: float | None = 0,
+        train_cache_gb: float | None = 0,
+        paired: bool = False,
     ) -> None:
         """Finish constructing. `origin` says what the data is until it has been opened."""
         DataModule.__init__(self)
@@ -79,6 +86,7 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
             eval_pipeline=eval_pipeline,
             device_batches=device_batches,
             eval_cache_gb=eval_cache_gb,
+            train_cache_gb=train_cache_gb,
             paired=paired,
         )
 

@@ -118,7 +118,9 @@ class CocoDataModule(FileOptions, StokerDataModule):
             traits=traits_of(size, self.data_config), crop=crop, zoom_out=self.zoom_out, jitter=self.jitter
         )
         origin = root or next(annotations for annotations, _ in named.values() if annotations)
-        self._assemble(contents, recipe, f"in {origin}", eval_cache_gb=self.eval_cache_gb)
+        self._assemble(
+            contents, recipe, f"in {origin}", eval_cache_gb=self.eval_cache_gb, train_cache_gb=self.train_cache_gb
+        )
         self._check_pipelines()
 
     @property

@@ -20,6 +20,7 @@ from stoker.datamodules.contents import Contents
 from stoker.datamodules.options import LoaderOptions
 from stoker.datamodules.weights import sample_weights
 from stoker.errors import ConfigError, printable
+from stoker.images.kept import KeptImages
 from stoker.loading import memory
 from stoker.loading.builder import BatchBuilder
 from stoker.loading.device_batches import DeviceBatches, ShapedStream
@@ -94,6 +95,7 @@ class Loaders:
     eval_pipeline: Pipeline
     device_batches: DeviceBatches | None
     eval_cache_gb: float | None
+    train_cache_gb: float | None
     paired: bool
 
     def __post_init__(self) -> None:
@@ -101,6 +103,7 @@ class Loaders:
         self._run_with_checkpoint: TrainerRun | None = None  # the last one whose checkpoint has been taken in
         self._settled_seed: int | None = None  # rank 0's, or a checkpoint's
         self._latest: dict[str, Loader] = {}
+        self.kept_images: dict[str, KeptImages] = {}
         self._preprocessing_told: set[str] = set()
 
     # Consumers and seeds.
@@ -209,6 +212,8 @@ class Loaders:
         # Pixels are not worth keeping if they are read in other processes, or only once.
         if not (request.training or builder.holds_gil or self._only_evaluating):
             builder = replace(builder, memory=self.pixel_memory, memory_name=(request.split, seed))
+        if request.training and not builder.holds_gil and self.train_cache_gb != 0:
+            builder = replace(builder, kept_images=self._kept_images_of(request.split))
         stream = BatchStream(
             builder,
             self.order(request.split, seed, training=request.training, length=length),
@@ -227,6 +232,17 @@ class Loaders:
         if self.eval_cache_gb is None:
             return PixelMemory(memory.budget(ranks).evaluation_cache)
         return PixelMemory(self.eval_cache_gb * 1e9 / ranks)
+
+    def _kept_images_of(self, name: str) -> KeptImages:
+        if name not in self.kept_images:
+            ranks = self.consumer.ranks_on_node
+            capacity = (
+                memory.budget(ranks).train_cache if self.train_cache_gb is None else self.train_cache_gb * 1e9 / ranks
+            )
+            self.kept_images[name] = KeptImages(
+                min(capacity, memory.free_memory()), len(self.contents.samples(name).ids)
+            )
+        return self.kept_images[name]
 
     def _weights(self, name: str) -> NDArray[np.float64] | None:
         contents = self.contents

@@ -116,7 +116,13 @@ class ImageDataModule(FileOptions, StokerDataModule):
         )
         recipe = self._recipe()
         self.image_size = recipe.traits.size
-        self._assemble(contents, recipe, "" if own else f"in {root}", eval_cache_gb=self.eval_cache_gb)
+        self._assemble(
+            contents,
+            recipe,
+            "" if own else f"in {root}",
+            eval_cache_gb=self.eval_cache_gb,
+            train_cache_gb=self.train_cache_gb,
+        )
 
     def _root(self) -> Path:
         if self.root is None and self.unlabelled is None:

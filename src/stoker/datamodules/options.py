@@ -102,6 +102,7 @@ class FileOptions:
         alpha: `drop` transparency, or put images on `white` or `black`. By default it is dropped, unless that would
             leave one flat colour.
         eval_cache_gb: memory for evaluation pixels, on the whole node. By default what the job can spare, at most 8.
+        train_cache_gb: the same for the decoded train set, which is kept only if a rank's part of it holds all images.
     """
 
     data_config: Mapping[str, Any] | None = None
@@ -113,11 +114,12 @@ class FileOptions:
     bit_depth: int | None = None
     alpha: str | None = None
     eval_cache_gb: float | None = None
+    train_cache_gb: float | None = None
 
     def _file_handling(self, *, exif_orientation: bool = True) -> dict[str, Any]:
         """The arguments of `Contents` that these options decide."""
-        if self.eval_cache_gb is not None:
-            checks.number("eval_cache_gb", self.eval_cache_gb, 0)
+        checks.number("eval_cache_gb", self.eval_cache_gb or 0, 0)
+        checks.number("train_cache_gb", self.train_cache_gb or 0, 0)
         return {
             "given_classes": None if self.classes is None else load_class_map(self.classes),
             "takes_checkpoints_classes": True,

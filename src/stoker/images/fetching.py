@@ -51,6 +51,20 @@ class Fetched:
                 raise self._store.error_for(int(self.ids[image]), error) from error
             rendering.render(image, piece, out)
 
+    def decode_whole(self, pixels: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
+        """In place of `render`: write each whole image as H x W x 3 to its offset in `pixels`."""
+        left = np.arange(len(self.ids))
+        if self.group and isinstance(self.group[0], JpegGroup):
+            plan, corners = Plan.whole(self.sizes), np.empty((len(left), 3, 1, 1), np.uint8)
+            plan.height[:] = plan.width[:] = 1  # as the decoder always renders something
+            rendering = Rendering(plan, (1, 1))
+            rendering.boxes = plan.regions
+            left = left[~self.group[0].render(self.group[1], rendering, corners, (pixels, offsets))]
+        for image in left.tolist():
+            with naming(self._store, int(self.ids[image])):
+                whole = self._image(image).whole()
+            pixels[offsets[image] :][: whole.size].reshape(whole.shape)[:] = whole
+
     def whole_images(self) -> Iterator[NDArray[np.uint8]]:
         """Each as an H x W x 3 view."""
         for image, sample in enumerate(self.ids.tolist()):

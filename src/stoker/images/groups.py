@@ -7,7 +7,7 @@ from stoker.images.decoding import Decoding, orientation_in
 from stoker.images.rendering import Rendering
 from stoker.kernels.jpeg import huffman
 from stoker.kernels.jpeg.areas import AREA, find_areas
-from stoker.kernels.jpeg.decoder import Scratch, decode_and_render
+from stoker.kernels.jpeg.decoder import Keeping, Scratch, decode_and_render
 from stoker.kernels.jpeg.frames import FRAME, read_frames
 from stoker.kernels.jpeg.scans import LANE
 from stoker.kernels.placing import read_and_render
@@ -15,6 +15,7 @@ from stoker.kernels.vectors import LANES
 from stoker.stores.bundles import Bundle
 from stoker.stores.packs.format import Encoding
 
+NOTHING_KEPT = np.empty(0, np.uint8), np.empty(0, np.int64)
 PLANE_BYTES = 96 * 2**20  # for all lanes together; larger images get fewer lanes
 
 
@@ -51,7 +52,9 @@ class JpegGroup:
         blocks = (self._data[start:end].tobytes() if end else b"" for start, end in zip(starts, ends, strict=True))
         return np.array(list(map(orientation_in, blocks)), np.int64)
 
-    def render(self, images: slice, rendering: Rendering, out: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    def render(
+        self, images: slice, rendering: Rendering, out: NDArray[np.uint8], keeping: Keeping = NOTHING_KEPT
+    ) -> NDArray[np.bool_]:
         """Render a plan for these images, and say which were done. Each image can be rendered only once."""
         frames, chosen = self._frames[images], np.flatnonzero(self.is_covered[images])
         done = np.zeros(len(frames), np.bool_)
@@ -65,7 +68,7 @@ class JpegGroup:
         find_areas(frames, rendering.boxes, areas)
         side = int(max(areas["canvas_height"].max(), areas["canvas_width"].max()))
         job = rendering.job(side, out)
-        decode_and_render(self._data, frames, areas, _scratch_for(frames[chosen], areas), job, done)
+        decode_and_render(self._data, frames, areas, _scratch_for(frames[chosen], areas), job, keeping, done)
         return done
 
 

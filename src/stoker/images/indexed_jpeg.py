@@ -12,6 +12,7 @@ from stoker.kernels.jpeg.frames import (
     ADOBE,
     BASELINE,
     EXTENDED,
+    FRAME,
     HUFFMAN,
     JFIF,
     QUANTIZATION,
@@ -19,8 +20,10 @@ from stoker.kernels.jpeg.frames import (
     RECORD_FIELDS,
     RESTART_INTERVAL,
     START_OF_SCAN,
+    read_frames,
 )
 from stoker.kernels.jpeg_walk import DC_SIZES
+from stoker.stores.bundles import Bundle
 
 FIELDS, CODE_BYTES = struct.Struct(">6H"), 3  # see docs/packs.md
 LUMA_SAMPLINGS = (0x11, 0x21, 0x22, 0x12, 0x41)  # those that simplejpeg knows
@@ -88,8 +91,16 @@ def _indexed(contents: bytes, always: bool) -> bytes | None:
     header = opening + _joined([(frame_kind, frame), (START_OF_SCAN, scan_header)])
     fields = FIELDS.pack(components, across, down, shape[2], len(header), len(opening) + 5)
     record = b"".join([fields, codes, header, checkpoints, stream, bytes(8)])
-    decode_record(np.frombuffer(record, np.uint8), height, width)  # the library must accept it
+    if not _is_covered(record):
+        decode_record(np.frombuffer(record, np.uint8), height, width)  # then the library must accept it
     return record
+
+
+def _is_covered(record: bytes) -> bool:
+    frames = np.zeros(1, FRAME)
+    frames["end"], frames["is_indexed"] = len(record), True
+    read_frames(Bundle.of([record]).data, frames)
+    return bool(frames["is_covered"][0])
 
 
 def _walked(scan: np.ndarray, tables: np.ndarray, luma_blocks: int, shape: tuple[int, ...]) -> tuple[bytes, ...]:

@@ -90,6 +90,19 @@ def read_and_render(
             done[image] = render_piece(piece, top, np.int64(0), own_placements, style, workspace, out)
 
 
+@kernel
+def render_kept(pixels: Bytes, offsets: NDArray[np.int64], sizes: NDArray[np.int64], job: Job) -> bool:
+    """Render whole RGB images of these sizes (N x 2), which lie at these offsets in `pixels`."""
+    _, starts, placements, style, workspace, out = job
+    for image in range(len(offsets)):
+        height, width = sizes[image, 0], sizes[image, 1]
+        whole = read_only(pixels[offsets[image] : offsets[image] + 3 * height * width].reshape(height, width, 3))
+        own_placements = placements[starts[image] : starts[image + 1]]
+        if not render_piece(whole, np.int64(0), np.int64(0), own_placements, style, workspace, out):
+            return False
+    return True
+
+
 @subroutine
 def _box(values: NDArray[np.int64]) -> Box:
     return values[0], values[1], values[2], values[3]

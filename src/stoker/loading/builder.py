@@ -14,6 +14,7 @@ from stoker.errors import DataError
 from stoker.formats.dataset import Split
 from stoker.images.decoding import Decoding
 from stoker.images.fetching import Fetched, fetch
+from stoker.images.kept import KeptImages
 from stoker.images.rendering import grey_image
 from stoker.loading.remembered import PixelMemory
 from stoker.plans import Plan
@@ -80,6 +81,7 @@ class BatchBuilder:
 
     Attributes:
         memory, memory_name: where pixels are kept if the geometry's draws never change, and under which name.
+        kept_images: where whole images are kept otherwise.
     """
 
     split: Split
@@ -89,6 +91,7 @@ class BatchBuilder:
     with_ids: bool
     memory: PixelMemory | None = None
     memory_name: Hashable = None
+    kept_images: KeptImages | None = None
 
     @property
     def holds_gil(self) -> bool:
@@ -144,7 +147,8 @@ class BatchBuilder:
 
     def _run_geometry(self, ids: Ids, keys: Keys, out: NDArray[np.uint8]) -> tuple[Plan, list[Mapping[str, object]]]:
         plans, values, first = [], [], 0
-        for fetched in fetch(self.split.store, ids, keys, self.decoding):
+        fetch_images = self.kept_images.fetch if self.kept_images else fetch
+        for fetched in fetch_images(self.split.store, ids, keys, self.decoding):
             rows = slice(first, first + len(fetched.ids))
             self._check_sizes(fetched)
             plan = self.pipeline.plan(fetched.sizes, keys[rows], self.split.target.guides(fetched.ids, fetched.sizes))

@@ -24,10 +24,11 @@ VERSION_2 = ("memory.max", "memory.high"), "anon"
 
 
 class Budget(NamedTuple):
-    """One rank's bytes for the batches that are built ahead, and for the evaluation pixels that are kept."""
+    """One rank's bytes for the batches that are built ahead, and for the pixels that are kept."""
 
     work_ahead: int
     evaluation_cache: int
+    train_cache: int
 
 
 def budget(ranks_on_node: int) -> Budget:
@@ -35,7 +36,8 @@ def budget(ranks_on_node: int) -> Budget:
     sharers = ranks_on_node * int(os.environ.get(JOBS_VARIABLE, 1))
     share = int(free_memory() * LOADERS_SHARE / sharers)
     work_ahead = min(share // 2, MAX_WORK_AHEAD)
-    return Budget(work_ahead, min(share - work_ahead, MAX_EVALUATION_CACHE // ranks_on_node))
+    evaluation_cache = min((share - work_ahead) // 2, MAX_EVALUATION_CACHE // ranks_on_node)
+    return Budget(work_ahead, evaluation_cache, share - work_ahead - evaluation_cache)
 
 
 def free_memory() -> int:

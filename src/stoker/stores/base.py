@@ -81,6 +81,10 @@ class Store(ABC):
         """A number that changes when any of these images does, by default of all; None if the store cannot tell."""
         return None
 
+    def versions(self, ids: NDArray[np.int64]) -> NDArray[np.uint64] | None:
+        """Such a number for each image, if the store can tell and its images are worth keeping decoded."""
+        return None
+
     def source_of(self, sample: int) -> int | None:
         """64 bits that stand for where an image is and for its state, so that packing can go on after a stop."""
         return None

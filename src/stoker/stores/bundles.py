@@ -32,7 +32,7 @@ class Bundle(NamedTuple):
     is_intact: Callable[[], bool] = bool
 
     @classmethod
-    def of(cls, contents: Sequence[bytearray | None]) -> Self:
+    def of(cls, contents: Sequence[bytes | bytearray | None]) -> Self:
         data = bytearray().join([*filter(None, contents), bytes(MARGIN)])
         return cls(np.frombuffer(data, np.uint8), np.array([len(each) if each else -1 for each in contents]))
 

@@ -15,7 +15,7 @@ from stoker.stores.base import Store
 from stoker.stores.bundles import Bundle
 from stoker.stores.disks import MAX_FILE_BYTES, Disk, Place, read_file
 from stoker.stores.names import Names
-from stoker.stores.stamps import MISSING, digest, stamp, stamps
+from stoker.stores.stamps import MISSING, digest, digests, stamp, stamps
 
 
 class Files(Store):
@@ -36,9 +36,12 @@ class Files(Store):
         return read_file(*self.locate(sample), limit)
 
     def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
-        if type(self).read is not Files.read:  # a user's subclass may read in a way of its own
-            return None
-        return self._disk.read(list(map(self.locate, ids.tolist())))
+        return None if self._reads_its_own_way else self._disk.read(list(map(self.locate, ids.tolist())))
+
+    @property
+    def _reads_its_own_way(self) -> bool:
+        """As a user's subclass may."""
+        return type(self).read is not Files.read
 
     @cached_property
     def _disk(self) -> Disk:
@@ -57,6 +60,11 @@ class Files(Store):
         if ids is None:
             return digest(stamps(self._paths_on_disk()))
         return digest(stamps(dict.fromkeys(self.locate(sample)[0] for sample in ids.tolist())))
+
+    def versions(self, ids: NDArray[np.int64]) -> NDArray[np.uint64] | None:
+        if self._reads_its_own_way:
+            return None
+        return digests(stamps(self.locate(sample)[0] for sample in ids.tolist()))
 
     def source_of(self, sample: int) -> int:
         path, offset, _ = self.locate(sample)

@@ -44,6 +44,16 @@ def wait_out_tick(latest: Stamp) -> None:
 
 def digest(found: NDArray[np.int64]) -> int:
     """One number for N x 3 stamps, under which to cache what is read from their files next."""
+    _wait_out_latest(found)
+    return xxh3_64_intdigest(found.tobytes())
+
+
+def digests(found: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """Such a number for each stamp."""
+    _wait_out_latest(found)
+    return np.array([xxh3_64_intdigest(each.tobytes()) for each in found], np.uint64)
+
+
+def _wait_out_latest(found: NDArray[np.int64]) -> None:
     if len(found):
         wait_out_tick(found[found[:, 2].argmax()].tolist())
-    return xxh3_64_intdigest(found.tobytes())

@@ -1,5 +1,6 @@
 """Decode a group of JPEGs on the lanes, and render each as soon as it is complete."""
 
+import numpy as np
 from numpy.typing import NDArray
 
 from stoker.kernels.bits import Bytes
@@ -21,10 +22,14 @@ from stoker.kernels.vectors import LANES
 
 # All but the last two have a part for each lane. `planes` has a row for each lane that is to be used.
 Scratch = tuple[Lanes, Lookups, Coefficients, Places, Bytes, Bytes, Bytes]
+# An array that gets each image's whole box as RGB, and the offsets in it. Both are empty if nothing is kept.
+Keeping = tuple[Bytes, NDArray[np.int64]]
 
 
 @kernel
-def decode_and_render(data: Bytes, frames: Frames, areas: Areas, scratch: Scratch, job: Job, done: NDArray) -> None:
+def decode_and_render(
+    data: Bytes, frames: Frames, areas: Areas, scratch: Scratch, job: Job, keeping: Keeping, done: NDArray
+) -> None:
     """Render the images of `areas`, and set `done` for each that was valid. Their scans in `data` are overwritten."""
     lanes, lookups, coefficients, restarts, planes, canvas, upright = scratch
     for lane in lanes:
@@ -47,7 +52,7 @@ def decode_and_render(data: Bytes, frames: Frames, areas: Areas, scratch: Scratc
                 else:
                     is_valid = end_run(data, frame, area, lane, own, planes[number])
                 if not (is_valid and begin_run(data, frame, area, lane, restarts[number])):
-                    done[area.image] = is_valid and _render(planes[number], frame, area, canvas, upright, job)
+                    done[area.image] = is_valid and _render(planes[number], frame, area, canvas, upright, job, keeping)
                     lane.area = -1
             is_busy |= lane.area >= 0
         if is_busy:
@@ -55,7 +60,7 @@ def decode_and_render(data: Bytes, frames: Frames, areas: Areas, scratch: Scratc
 
 
 @routine
-def _render(planes: Bytes, frame: Frame, area: Area, canvas: Bytes, upright: Bytes, job: Job) -> bool:
+def _render(planes: Bytes, frame: Frame, area: Area, canvas: Bytes, upright: Bytes, job: Job, keeping: Keeping) -> bool:
     boxes, starts, placements, style, workspace, out = job
     height, width = area.canvas_height, area.canvas_width
     piece = canvas[: 3 * height * width].reshape(height, width, 3)  # which raises if it is too small
@@ -68,5 +73,12 @@ def _render(planes: Bytes, frame: Frame, area: Area, canvas: Bytes, upright: Byt
         piece = upright[: 3 * height * width].reshape(height, width, 3)
         turn_upright(canvas[3 * (area.left - left) :], 3 * area.canvas_width, size, area.orientation, piece)
         top, left = boxes[area.image, 0], boxes[area.image, 1]
+    kept, offsets = keeping
+    if len(offsets):
+        row_bytes = 3 * boxes[area.image, 3]  # the box is the whole image
+        for y in range(boxes[area.image, 2]):
+            row, target = piece[y].reshape(3 * width), kept[offsets[area.image] + y * row_bytes :]
+            for place in range(row_bytes):
+                target[place] = row[place]
     own_placements = placements[starts[area.image] : starts[area.image + 1]]
     return render_piece(read_only(piece), top, left, own_placements, style, workspace, out)

@@ -204,6 +204,9 @@ class PackedSplit(Store):
     def version(self, ids: NDArray[np.int64] | None = None) -> int:
         return 0  # an open pack gives the images that it had, or an error
 
+    def versions(self, ids: NDArray[np.int64]) -> NDArray[np.uint64] | None:
+        return None if self._pack.about["settings"]["mode"] == "raw" else np.zeros(len(ids), np.uint64)
+
     def suspects(self, max_pixels: int) -> NDArray[np.int64]:
         """The packer has tried them all."""
         rows = self._pack.records[self._first : self._first + len(self)]

@@ -275,6 +275,7 @@ class Loaders:
     def score_checkpoint(self, state: Mapping[str, Any]) -> None:
         """Serve the evaluation of the checkpoint with this state, and say once if its preprocessing was another."""
         self.contents.score_checkpoint(state)
+        self.kept_images.clear()  # the dataset may have been opened anew
         theirs = state.get("preprocessing")
         if theirs and theirs != self._preprocessing and theirs not in self._preprocessing_told:
             self._preprocessing_told.add(theirs)

@@ -62,7 +62,6 @@ class OpenImage(ABC):
     """
 
     bytes_held = 0
-    is_plain_jpeg = False
     jpeg_contents: bytearray | None = None
     damage: str | None = None
 
@@ -97,7 +96,6 @@ class ImageFile(OpenImage):
     def __init__(self, contents: bytearray, decoding: Decoding) -> None:
         self._contents, self._decoding = contents, decoding
         self._header = jpeg.read_header(contents)
-        self.is_plain_jpeg = self._header is not None
         if self._header:
             height, width, exif = self._header.height, self._header.width, self._header.exif
             decoding.check_size(height, width)

@@ -35,7 +35,7 @@ class Encoder:
         contents = file_contents(stored)
         image = open_image(stored if contents is None else contents, replace(decoding, exif_orientation=True))
         height, width = image.stored_size
-        if self.mode == "exact" and contents and image.is_plain_jpeg and (record := index_jpeg(contents)):
+        if self.mode == "exact" and contents and image.jpeg_contents and (record := index_jpeg(contents)):
             return Encoded(record, Encoding.CUTTABLE, height, width, image.orientation)
         pixels = image.stored_piece((0, 0, height, width)).pixels
         if self.mode == "exact" and contents:

@@ -4,23 +4,21 @@ The folder's JPEGs are linked under many names, and also scaled to 12-megapixel 
 """
 
 import argparse
-import time
+import tarfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from PIL import Image
 
+import slow_disk
 from harness import CORES, Row, report
 from stoker import ImageNetDataModule
-from stoker.stores import disks
 
 BATCH_SIZE = 64
-OPEN_SECONDS = 0.005
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -56,25 +54,28 @@ class FirstPasses:
         return iter(stoker_loader(*self.arguments))
 
 
-class OnSlowDisk:
-    """A loader for which opening each file takes OPEN_SECONDS more, without the GIL, as on a network disk."""
+class TurboLoader:
+    """turboloader's fused path, which reads a tar and gives float32 only. By default it does not antialias."""
 
-    def __init__(self, *arguments: Any) -> None:
-        self.loader = stoker_loader(*arguments)
+    def __init__(self, root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE) -> None:
+        import turboloader
+
+        with tarfile.open(root.with_suffix(".tar"), "w", dereference=True) as tar:
+            for file in sorted(root.glob("*/*")):
+                tar.add(file, f"{file.stem}.jpg")
+        self.loader = turboloader.DataLoader(
+            str(root.with_suffix(".tar")),
+            batch_size,
+            CORES,
+            shuffle=True,
+            transform=turboloader.ImageNetNormalize(),
+            image_size=size,
+            output_format="pytorch",
+            train_aug=training,
+        )
 
     def __iter__(self) -> Iterator[Any]:
-        read_file, read_files = disks.read_file, disks.read_files
-
-        def one(*place: Any) -> bytearray:
-            time.sleep(OPEN_SECONDS)
-            return read_file(*place)
-
-        def many(paths: Any, flags: int, extents: Any, *rest: Any) -> int:
-            time.sleep(OPEN_SECONDS * len(extents))
-            return read_files(paths, flags, extents, *rest)
-
-        with patch.multiple(disks, read_file=one, read_files=many):
-            yield from self.loader
+        return iter(self.loader)
 
 
 def torchvision_loader(
@@ -142,10 +143,11 @@ class DaliLoader:
             yield [torch.from_numpy(output.as_array()) for output in self.pipeline.run()]
 
 
-PEERS = {"torchvision": torchvision_loader, "timm": timm_loader, "DALI": DaliLoader}
+PEERS = {"torchvision": torchvision_loader, "timm": timm_loader, "DALI": DaliLoader, "turboloader": TurboLoader}
+USUAL_PEERS = ("torchvision", "timm", "DALI")
 
 
-def row(name: str, target: float | None, *work: Any, ours: Any = stoker_loader, peers: Any = PEERS) -> Row:
+def row(name: str, target: float | None, *work: Any, ours: Any = stoker_loader, peers: Any = USUAL_PEERS) -> Row:
     return Row(name, partial(ours, *work), {peer: [partial(PEERS[peer], *work)] for peer in peers}, target)
 
 
@@ -154,6 +156,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder with JPEGs")
     parser.add_argument("--only", default="", help="run the rows with this in their name")
     arguments = parser.parse_args()
+    slow_disk.install()
     files = sorted(path for path in arguments.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))[:1280]
     with TemporaryDirectory() as name:
         scratch = Path(name)
@@ -163,11 +166,11 @@ def main() -> None:
         work, with_images_kept = (usual, 224, True, "uint8"), partial(stoker_loader, train_cache_gb=2)
         rows = [
             row("Training, uint8", 3, usual, 224, True, "uint8"),
-            row("Training, float32", None, usual, 224, True, "float32"),
+            row("Training, float32", 2.7, usual, 224, True, "float32", peers=PEERS),
             row("Training, uint8, with the images kept", 10, *work, ours=with_images_kept, peers=["DALI"]),
             Row(
                 "Training, uint8, 5 ms for each open",
-                partial(OnSlowDisk, *work),
+                partial(stoker_loader, linked(scratch / slow_disk.FOLDER, files, 1280), *work[1:]),
                 {"local": [partial(stoker_loader, *work)]},
                 0.8,
             ),

@@ -6,9 +6,12 @@ one core stand in for them here, while one worker loads at full speed on another
 
 import argparse
 import statistics
+import sys
+import threading
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +20,7 @@ import torch
 from imagenet import linked
 from stoker import ImageNetDataModule, pack
 
-SECONDS, ROUNDS = 1, 5
+SECONDS, ROUNDS = 1, 9
 
 
 def calls_a_second() -> float:
@@ -45,23 +48,58 @@ def beside(loader: Iterable) -> tuple[float, float]:
     return alone / measured[0], rate.result()
 
 
+def releases_per_image(loader: Iterable) -> float:
+    """How often a loader with no workers gives up the GIL for long enough that a waiting thread gets it."""
+    events, seen, done = [0], set(), threading.Event()
+
+    def watch() -> None:
+        while not done.is_set():
+            seen.add(events[0])
+            time.sleep(0)
+
+    def count(*_: object) -> None:
+        events[0] += 1
+
+    interval, watcher = sys.getswitchinterval(), threading.Thread(target=watch)
+    sys.setswitchinterval(100)  # so that the GIL is never taken away
+    watcher.start()
+    sys.setprofile(count)
+    images = sum(len(batch[0]) for batch in loader)
+    sys.setprofile(None)
+    done.set()
+    watcher.join()
+    sys.setswitchinterval(interval)
+    return len(seen) / images
+
+
+def warm_loader(root: Path, batch_size: int, cache_gb: float, workers: int) -> Iterable:
+    data = ImageNetDataModule(root, batch_size=batch_size, num_workers=workers, dtype="uint8", train_cache_gb=cache_gb)
+    loader = data.train_dataloader()
+    sum(1 for _ in loader)
+    return loader
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path)
-    files = sorted(path for path in parser.parse_args().photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    parser.add_argument("--batch-size", type=int, default=256)
+    arguments = parser.parse_args()
+    files = sorted(path for path in arguments.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
     torch.set_num_threads(1)
     with TemporaryDirectory() as name:
-        roots = {"folders": linked(Path(name) / "folders", files, 1280)}
-        for mode, side in (("exact", None), ("raw", 500)):
-            roots[f"{mode} pack"] = pack(ImageNetDataModule(roots["folders"]), Path(name) / mode, mode, side)
-        print("| Source | Images a second | The calls take | Target |\n|---|---|---|---|")
-        for source, root in roots.items():
-            loader = ImageNetDataModule(
-                root, batch_size=128, num_workers=1, dtype="uint8", train_cache_gb=0
-            ).train_dataloader()
-            list(loader)
+        folders = linked(Path(name) / "folders", files, 2560)
+        rows = [
+            ("folders", folders, 0, 1.05),
+            ("exact pack", pack(ImageNetDataModule(folders), Path(name) / "exact"), 0, 1.05),
+            ("raw pack", pack(ImageNetDataModule(folders), Path(name) / "raw", "raw", 500), 0, 1.1),
+            ("folders, with the images kept", folders, 4, 1.1),
+        ]
+        print("| Source | Images a second | The calls take | Target | GIL releases an image |\n|---|---|---|---|---|")
+        for source, root, cache_gb, target in rows:
+            make = partial(warm_loader, root, arguments.batch_size, cache_gb)
+            releases, loader = releases_per_image(make(0)), make(1)
             slowdown, rate = map(statistics.median, zip(*(beside(loader) for _ in range(ROUNDS)), strict=True))
-            print(f"| {source} | {rate:,.0f} | {slowdown:.2f}x as long | {1.1 if 'raw' in source else 1.05}x |")
+            print(f"| {source} | {rate:,.0f} | {slowdown:.2f}x as long | {target}x | {releases:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

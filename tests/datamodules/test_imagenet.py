@@ -13,9 +13,10 @@ from torchvision.transforms.v2 import functional as vision
 from jpegs import random_jpeg
 from stoker import CIFARDataModule, ImageNetDataModule, StokerError
 from stoker.images import fetching
+from stoker.loading import streams
 from stoker.plans import Plan
 from stoker.stores import disks, files
-from stoker.transforms import AutoAugment, Cutout, Draws, RandomHorizontalFlip, RandomResizedCrop, Resize
+from stoker.transforms import AutoAugment, Cutout, Draws, Mixup, RandomHorizontalFlip, RandomResizedCrop, Resize
 from strangers import Stranger
 from support import assert_same_distribution, by_id, joined, photo_like, quiet_trainer, same, to_pillow, write_photos
 
@@ -143,24 +144,40 @@ def test_augmentation_does_not_depend_on_how_files_are_grouped(uneven, monkeypat
     assert torch.equal(images(batch_size=5, num_workers=3), expected)
 
 
-def test_a_slow_disk_is_read_by_many_threads_until_it_is_fast_again(uneven, monkeypatch):
+@pytest.mark.parametrize("bundle_bytes", [3000, 2**20])
+def test_a_slow_disk_is_read_ahead_by_many_threads_until_it_is_fast_again(uneven, monkeypatch, bundle_bytes):
     def loader():
-        return ImageNetDataModule(uneven, 24, batch_size=20, num_workers=0, train_cache_gb=0).train_dataloader()
+        return ImageNetDataModule(uneven, 64, batch_size=5, num_workers=1, train_cache_gb=0).train_dataloader()
 
-    fast, slow, readers = loader(), loader(), []
-    expected = [list(fast) for _ in range(6)]
-    read_files, read_file = disks.read_files, disks.read_file
-    monkeypatch.setattr(disks, "BUNDLES_BETWEEN_PROBES", 2)
-    monkeypatch.setattr(disks, "read_file", lambda *place: readers.append(current_thread().name) or read_file(*place))
-    monkeypatch.setattr(disks, "read_files", lambda *parts: time.sleep(0.05) or read_files(*parts))
+    fast, slow, readers = loader(), loader(), set()
+    expected, read_files = [list(fast) for _ in range(5)], disks.read_files
+
+    def noted(*arguments):
+        readers.add(current_thread().name.partition("_")[0])
+        time.sleep(0.002)
+        read_files(*arguments)
+
+    monkeypatch.setattr(disks, "read_files", noted)
+    monkeypatch.setattr(disks, "BUNDLE_BYTES", bundle_bytes)
+    monkeypatch.setattr(disks, "SECONDS_PER_BYTE", -1e-4)  # which adds to every wait
     assert all(same(slow, epoch) for epoch in expected[:3])
-    assert {name.partition("_")[0] for name in readers} == {"stoker-reader"}
-    monkeypatch.setattr(disks, "read_files", read_files)
-    monkeypatch.setattr(disks, "LEAST_WAIT", 60)
-    assert all(same(slow, epoch) for epoch in expected[3:5])
+    assert {"stoker-ahead", "stoker-reader"} <= readers
+    monkeypatch.setattr(disks, "SECONDS_PER_BYTE", 1)
+    assert same(slow, expected[3])
     readers.clear()
-    assert same(slow, expected[5])
-    assert not readers
+    assert same(slow, expected[4])
+    assert readers == {"stoker"}
+
+
+@pytest.mark.parametrize("options", [{}, {"channels": 1}, {"aug": [AutoAugment(), Mixup()]}, {"dtype": "uint8"}])
+def test_workers_that_share_a_batch_give_the_same_one(uneven, monkeypatch, options):
+    def loader(workers):
+        return ImageNetDataModule(uneven, 24, batch_size=19, num_workers=workers, **options).train_dataloader()
+
+    expected = list(loader(0))
+    monkeypatch.setattr(streams, "PART_PIXELS", 4 * 24 * 24)
+    monkeypatch.setattr(streams, "LEAST_PART_PIXELS", 1)
+    assert same(loader(3), expected)
 
 
 @pytest.mark.parametrize(("budget", "decoded"), [(None, 0), (25 * 3 * 224 * 224 / 1e9, 16), (0, 40)])

@@ -13,6 +13,7 @@ from PIL import Image
 
 from scenes import write_coco
 from stoker import CIFARDataModule, CocoDataModule, ImageNetDataModule, StokerError, pack
+from stoker.stores.stamps import stamps
 from support import joined, run_python, same, write_photos
 
 SHUFFLE = "import numpy; from stoker.kernels.random import shuffle; shuffle(numpy.uint64(0), numpy.arange(3))"
@@ -119,3 +120,12 @@ def test_damaged_kernels_are_compiled_again_and_each_kind_of_cpu_has_its_own(own
     assert run_python("-c", SHUFFLE).stderr == ""
     run_python("-c", SHUFFLE, env=os.environ | {"NUMBA_CPU_NAME": "generic"})
     assert len(list((own_cache / "kernels").iterdir())) == 2
+
+
+def test_many_stamps_at_once_are_those_of_os_stat(tmp_path):
+    paths = [tmp_path / f"é{number}" for number in range(20)]
+    for number, path in enumerate(paths[1:]):
+        path.write_bytes(bytes(number))
+        os.utime(path, ns=(0, 10**18 + number))
+    expected = [[each.st_size, each.st_mtime_ns, each.st_ctime_ns] for each in map(os.stat, paths[1:])]
+    assert stamps(paths).tolist() == [[-1, 0, 0], *expected]

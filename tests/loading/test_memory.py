@@ -3,9 +3,11 @@
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 
-from stoker import CocoDataModule, ImageNetDataModule
+from stoker import CocoDataModule, ImageNetDataModule, buffers
 from stoker.loading import builder, memory
 from stoker.transforms import ColorJitter, PixelTransform
 from support import same, write_photos
@@ -100,3 +102,14 @@ def test_workers_that_share_a_batch_give_the_same_one(limits, tmp_path, coco, mo
     limits("0::/", {"memory.max": 1})
     monkeypatch.setattr(builder, "SAMPLES_PER_THREAD", 3)
     assert same(batches(), expected)
+
+
+def test_a_large_array_is_used_again_only_when_nothing_refers_to_it():
+    shape = (3, 2**19 + 1)
+    first = buffers.empty(shape, np.float32)
+    address, view = first.ctypes.data, torch.from_numpy(first[1:])[0]
+    del first
+    second = buffers.empty(shape, np.float32)
+    assert second.ctypes.data != address
+    del view
+    assert buffers.empty(shape, np.float32).ctypes.data == address

@@ -1,6 +1,7 @@
 """Fetch images from a store as far as their sizes, and then render a plan from them."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,10 +15,12 @@ from stoker.kernels.crop import copy_windows
 from stoker.plans import Plan
 from stoker.stores.arrays import Arrays
 from stoker.stores.base import Store
-from stoker.stores.bundles import Bundle
+from stoker.stores.bundles import BUNDLE_IMAGES, Bundle
+from stoker.stores.disks import threads
 from stoker.stores.packs.format import Encoding
 
-BUNDLE_IMAGES = 128
+Begun = Future[Bundle | None] | None  # the reading of the first bundle of some images, if that was begun ahead
+
 GROUP_BYTES = 8 * 2**20  # this much is held at a time, as a batch of large photos would take gigabytes
 
 
@@ -98,13 +101,23 @@ class _FetchedArrays(Fetched):
             to_grey(out)
 
 
-def fetch(store: Store, ids: NDArray[np.int64], keys: NDArray[np.uint64], decoding: Decoding) -> Iterator[Fetched]:
+def read_ahead(store: Store, ids: NDArray[np.int64]) -> Begun:
+    """Begin to read these images, if their store would keep a worker waiting."""
+    return threads("ahead").submit(store.read_bundle, ids[:BUNDLE_IMAGES]) if store.is_slow else None
+
+
+def fetch(
+    store: Store, ids: NDArray[np.int64], keys: NDArray[np.uint64], decoding: Decoding, begun: Begun = None
+) -> Iterator[Fetched]:
     """These images, in groups that are small enough to hold."""
     if isinstance(store, Arrays):
         yield _FetchedArrays(store, ids, np.full((len(ids), 2), store.size), Decoding())
         return
     first = 0
-    while first < len(ids) and (bundle := store.read_bundle(ids[first : first + BUNDLE_IMAGES])):
+    while first < len(ids):
+        bundle = begun.result() if begun and not first else store.read_bundle(ids[first : first + BUNDLE_IMAGES])
+        if bundle is None:
+            break
         yield from _from_bundle(store, ids[first : first + len(bundle.sizes)], bundle, decoding)
         first += len(bundle.sizes)
     if first < len(ids):
@@ -113,7 +126,7 @@ def fetch(store: Store, ids: NDArray[np.int64], keys: NDArray[np.uint64], decodi
 
 def _from_bundle(store: Store, ids: NDArray[np.int64], bundle: Bundle, decoding: Decoding) -> Iterator[Fetched]:
     """Only the images that its group does not cover are opened one by one."""
-    group, ends = group_of(bundle, decoding), bundle.ends.tolist()
+    group = group_of(bundle, decoding)
     is_file = (
         bundle.sizes > 0 if bundle.packed is None else (bundle.sizes > 0) & (bundle.packed["encoding"] == Encoding.FILE)
     )
@@ -122,8 +135,8 @@ def _from_bundle(store: Store, ids: NDArray[np.int64], bundle: Bundle, decoding:
         opened, held, end = {}, 0, len(ids)
         for place in others:
             with naming(store, int(ids[place])):
-                contents = bundle.data[ends[place] - bundle.sizes[place] : ends[place]].data
-                image = open_image(contents if is_file[place] else store.read(int(ids[place])), decoding)
+                stored = bundle.contents(place) if is_file[place] else store.read(int(ids[place]))
+                image = open_image(stored, decoding)
             opened[place - first], group.sizes[place] = image, image.size
             held += image.bytes_held
             if held >= GROUP_BYTES:

@@ -30,8 +30,7 @@ class JpegGroup:
     def __init__(self, bundle: Bundle, decoding: Decoding) -> None:
         self._data, packed = bundle.data, bundle.packed
         self._frames = frames = np.zeros(len(bundle.sizes), FRAME)
-        frames["end"] = bundle.ends
-        frames["start"] = frames["end"] - bundle.sizes
+        frames["start"], frames["end"] = bundle.starts, bundle.starts + bundle.sizes
         if packed is not None:
             frames["is_indexed"] = packed["encoding"] == Encoding.CUTTABLE
         read_frames(self._data, frames)

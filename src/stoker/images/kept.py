@@ -29,14 +29,14 @@ class KeptImages:
         self._pixels: NDArray[np.uint8] | None = None
         self._entries = np.zeros(0, ENTRY)
         self.used = self._images_seen = 0
-        self._has_given_up = False
+        self.has_given_up = False
 
     def __reduce__(self) -> tuple[type, tuple[int, int]]:
         return KeptImages, (self._capacity, self._count)
 
     def fetch(self, store: Store, ids: Ids, keys: NDArray[np.uint64], decoding: Decoding) -> Iterator[Fetched]:
         """As `fetching.fetch`. An image whose file has changed is decoded again."""
-        versions = None if self._has_given_up else store.versions(ids)
+        versions = None if self.has_given_up else store.versions(ids)
         if versions is not None:
             self._decode_missing(store, ids, keys, versions, decoding)
             with self._lock:
@@ -74,8 +74,8 @@ class KeptImages:
             new["offset"] = self.used + lengths.cumsum() - lengths
             self.used, self._images_seen = self.used + int(lengths.sum()), self._images_seen + len(new)
             estimate = self.used * max(1, self._count / self._images_seen)
-            self._has_given_up |= estimate > self._capacity
-            if self._has_given_up:
+            self.has_given_up |= estimate > self._capacity
+            if self.has_given_up:
                 self._pixels, self.used = None, 0
             elif self._pixels is None:  # which takes memory only as it is written
                 self._capacity = min(self._capacity, max(int(HEADROOM * estimate), LEAST_BYTES))

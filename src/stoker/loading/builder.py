@@ -10,22 +10,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stoker import buffers
 from stoker.errors import DataError
 from stoker.formats.dataset import Split
 from stoker.images.decoding import Decoding
-from stoker.images.fetching import Fetched, fetch
+from stoker.images.fetching import Begun, Fetched, fetch, read_ahead
 from stoker.images.kept import KeptImages
 from stoker.images.rendering import grey_image
 from stoker.loading.remembered import PixelMemory
 from stoker.plans import Plan
 from stoker.targets.base import Field, Ids
 from stoker.transforms.pipeline import Keys, Pipeline
-from stoker.workers import map_ahead
 
 Batch = tuple[Tensor, ...]
 Notes = Mapping[str, Sequence[object]]  # for each sample, what a batch needs that stays on the host
-
-SAMPLES_PER_THREAD = 32
 
 
 class WithExactTargets(tuple[object, ...]):
@@ -39,13 +37,15 @@ class Chunk(NamedTuple):
     keys: Keys
     sizes: list[int]
     turn: int  # of the first batch; it goes up by one with each step and each epoch
-    threads: int = 1  # that share the reading of its images
     notes: Notes | None = None  # once it is built
 
     @property
     def bounds(self) -> list[tuple[int, int]]:
         """Each batch's first row and the one after its last."""
         return list(pairwise([0, *accumulate(self.sizes)]))
+
+
+Built = tuple[Chunk, tuple[np.ndarray, ...]]
 
 
 class Rendered(NamedTuple):
@@ -69,7 +69,9 @@ class BatchForm(Protocol):
         """What the caller gets, from each batch's images, arrays and perhaps ids."""
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
+    """Some consecutive samples of a chunk after the byte stage."""
+
     pixels: np.ndarray
     plan: Plan
     values: list[Mapping[str, object]]
@@ -98,22 +100,17 @@ class BatchBuilder:
         """Whether building is slow in Python, and so belongs in processes."""
         return self.pipeline.holds_gil or self.split.store.holds_gil
 
-    def build(self, chunk: Chunk) -> tuple[Chunk, tuple[np.ndarray, ...]]:
+    def build(self, chunk: Chunk, whole: Part | None = None) -> Built:
         """The chunk with its notes, and its arrays: pixels, those of the form, and perhaps ids."""
-        rendered = self.render(chunk)
+        rendered = self.render(chunk, whole)
         arrays, notes = self.form.arrays(rendered)
         if self.with_ids:
             arrays.append(chunk.ids)
         return chunk._replace(notes=notes), (rendered.pixels, *arrays)
 
-    def render(self, chunk: Chunk) -> Rendered:
-        """Fetch, plan and render a chunk, and have its fields follow the plan."""
-        if chunk.threads == 1:
-            pixels, plan, values = self._render_part(chunk.ids, chunk.keys)
-        else:
-            rows = [slice(first, first + SAMPLES_PER_THREAD) for first in range(0, len(chunk.ids), SAMPLES_PER_THREAD)]
-            parts = map_ahead(lambda part: self._render_part(chunk.ids[part], chunk.keys[part]), rows, chunk.threads)
-            pixels, plan, values = _joined(list(parts))
+    def render(self, chunk: Chunk, whole: Part | None = None) -> Rendered:
+        """Fetch, plan and render a chunk, unless that was done in parts, and have its fields follow the plan."""
+        pixels, plan, values = whole or self.render_part(chunk.ids, chunk.keys, self.room_for(len(chunk.ids)))
         columns = {name: field.take(chunk.ids, values).follow(plan) for name, field in self.split.columns.items()}
         return Rendered(pixels, self.split.target.take(chunk.ids, values).follow(plan), columns)
 
@@ -130,25 +127,43 @@ class BatchBuilder:
         images = pipeline.output.arrange(images, pipeline.dtype)
         return list(zip(*(_split(column, bounds) for column in (images, targets, *others)), strict=True))
 
-    def _render_part(self, ids: Ids, keys: Keys) -> _Part:
+    def room_for(self, count: int) -> NDArray[np.uint8]:
+        """An array for the geometry to render this many samples into."""
+        return buffers.empty((count, 3, *self.pipeline.read_size), np.uint8)
+
+    def read_ahead(self, ids: Ids) -> Begun:
+        """Begin to read these samples, if their store is slow and their pixels cannot be in memory."""
+        if self.kept_images and not self.kept_images.has_given_up:
+            return None
+        return None if self.memory and self.memory.holds(self._memory_key(ids)) else read_ahead(self.split.store, ids)
+
+    def render_part(self, ids: Ids, keys: Keys, pixels: NDArray[np.uint8], begun: Begun = None) -> Part:
+        """Run the geometry into `pixels`, and then the byte stage, which may give another array."""
         if self.pipeline.takes_whole_images:
             return self._transform_whole_images(ids, keys)
-        pixels = np.empty((len(ids), 3, *self.pipeline.read_size), np.uint8)
         version = self.split.store.version(ids) if self.memory else None
         if self.memory is None or version is None:
-            plan, values = self._run_geometry(ids, keys, pixels)
+            plan, values = self._run_geometry(ids, keys, pixels, begun)
         else:
-            key, values = (self.memory_name, ids.tobytes()), []
+            key, values = self._memory_key(ids), []
             kept = self.memory.recall(key, version, pixels)
-            plan = kept or self._run_geometry(ids, keys, pixels)[0]
+            plan = kept or self._run_geometry(ids, keys, pixels, begun)[0]
             if kept is None:
                 self.memory.keep(key, version, pixels, plan)
-        return _Part(self.pipeline.augment(pixels, keys), plan, values)
+        return Part(self.pipeline.augment(pixels, keys), plan, values)
 
-    def _run_geometry(self, ids: Ids, keys: Keys, out: NDArray[np.uint8]) -> tuple[Plan, list[Mapping[str, object]]]:
+    def _memory_key(self, ids: Ids) -> Hashable:
+        return self.memory_name, ids.tobytes()
+
+    def _run_geometry(
+        self, ids: Ids, keys: Keys, out: NDArray[np.uint8], begun: Begun
+    ) -> tuple[Plan, list[Mapping[str, object]]]:
         plans, values, first = [], [], 0
-        fetch_images = self.kept_images.fetch if self.kept_images else fetch
-        for fetched in fetch_images(self.split.store, ids, keys, self.decoding):
+        if self.kept_images and not begun:
+            groups = self.kept_images.fetch(self.split.store, ids, keys, self.decoding)
+        else:
+            groups = fetch(self.split.store, ids, keys, self.decoding, begun)
+        for fetched in groups:
             rows = slice(first, first + len(fetched.ids))
             self._check_sizes(fetched)
             plan = self.pipeline.plan(fetched.sizes, keys[rows], self.split.target.guides(fetched.ids, fetched.sizes))
@@ -158,15 +173,15 @@ class BatchBuilder:
             first = rows.stop
         return Plan.joined(plans), values
 
-    def _transform_whole_images(self, ids: Ids, keys: Keys) -> _Part:
+    def _transform_whole_images(self, ids: Ids, keys: Keys) -> Part:
         parts, first = [], 0
         for fetched in fetch(self.split.store, ids, keys, self.decoding):
             whole = map(grey_image, fetched.whole_images()) if self.pipeline.channels == 1 else fetched.whole_images()
             planes = (image.transpose(2, 0, 1) for image in whole)
             pixels = self.pipeline.augment(planes, keys[first : first + len(fetched.ids)])
-            parts.append(_Part(pixels, Plan.whole(fetched.sizes), fetched.values))
+            parts.append(Part(pixels, Plan.whole(fetched.sizes), fetched.values))
             first += len(fetched.ids)
-        return _joined(parts)
+        return joined(parts)
 
     def _check_sizes(self, fetched: Fetched) -> None:
         """An image may be overwritten after its targets were read."""
@@ -178,11 +193,13 @@ class BatchBuilder:
                 raise DataError(f"{name} has changed its size since it was indexed.\nStart the run again.")
 
 
-def _joined(parts: list[_Part]) -> _Part:
+def joined(parts: Sequence[Part], pixels: np.ndarray | None = None) -> Part:
+    """Consecutive parts as one. `pixels` is the array that theirs already lie in, if there is one."""
     if len(parts) == 1:
         return parts[0]
-    pixels, plans, values = zip(*parts, strict=True)
-    return _Part(np.concatenate(pixels), Plan.joined(plans), list(chain(*values)))
+    if pixels is None:
+        pixels = np.concatenate([part.pixels for part in parts])
+    return Part(pixels, Plan.joined([part.plan for part in parts]), list(chain(*(part.values for part in parts))))
 
 
 def _split(column: Tensor, bounds: list[tuple[int, int]]) -> list[Tensor]:

@@ -22,6 +22,9 @@ class PixelMemory:
         self.capacity, self.used = capacity, 0
         self._entries: dict[Hashable, _Entry] = {}
 
+    def holds(self, key: Hashable) -> bool:
+        return key in self._entries
+
     def recall(self, key: Hashable, version: int, out: NDArray[np.uint8]) -> Plan | None:
         """Fill `out` and give its plan, if pixels of this version of their files are kept under `key`."""
         entry = self._entries.get(key)

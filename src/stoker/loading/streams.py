@@ -9,9 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from stoker.loading.builder import Batch, BatchBuilder, Chunk
+from stoker.loading.builder import Batch, BatchBuilder, Built, Chunk
 from stoker.loading.order import Order
 from stoker.loading.sharding import Shard, batch_bounds
+from stoker.loading.sharing import SharedChunk, Task
 from stoker.loading.transfer import Transfer
 from stoker.workers import SPARE_TASKS, WorkerProcesses, map_ahead
 
@@ -19,6 +20,10 @@ from stoker.workers import SPARE_TASKS, WorkerProcesses, map_ahead
 CHUNK_SAMPLES = 384
 PER_SAMPLE_CHUNK = 32  # such work is slow enough to hide the cost sooner, and small chunks share it more evenly
 CHUNK_PIXELS = CHUNK_SAMPLES * 32 * 32
+PART_PIXELS = 256 * 224 * 224  # of one task; each holds the GIL for about half a millisecond, whatever its size
+LEAST_PART_PIXELS = 16 * 224 * 224
+
+Prepared = tuple[Chunk, list[Batch]]
 
 
 class Stream(Protocol):
@@ -70,6 +75,7 @@ class BatchStream:
         self._steps_per_chunk = max(1, min(samples, CHUNK_PIXELS // pixels) // batch_size)
         chunk_bytes = self._steps_per_chunk * batch_size * 3 * pixels * self._bytes_per_value()
         self._chunks_ahead = max(1, min(workers + SPARE_TASKS, memory // chunk_bytes))
+        self._least_part, self._largest_part = (max(1, each // pixels) for each in (LEAST_PART_PIXELS, PART_PIXELS))
         self._processes = WorkerProcesses(builder.build, workers) if workers and builder.holds_gil else None
 
     def _bytes_per_value(self) -> int:
@@ -97,9 +103,7 @@ class BatchStream:
         if self._processes:
             prepared = map_ahead(self._prepare, self._processes.map_ahead(chunks, self._chunks_ahead), 1, ahead=1)
         else:
-            prepared = map_ahead(
-                lambda chunk: self._prepare(self.builder.build(chunk)), chunks, self.workers, self._chunks_ahead
-            )
+            prepared = self._in_threads(chunks)
         with closing(prepared):
             for chunk, batches in (
                 delivery.transfer.ahead(prepared) if delivery.transfer and delivery.moves else prepared
@@ -107,7 +111,32 @@ class BatchStream:
                 finished = self.builder.finish(chunk, batches[0]) if delivery.finishes_on_device else batches
                 yield from self.builder.form.assemble(chunk, finished)
 
-    def _prepare(self, built: tuple[Chunk, tuple[np.ndarray, ...]]) -> tuple[Chunk, list[Batch]]:
+    def _in_threads(self, chunks: Iterator[Chunk]) -> Generator[Prepared, None, None]:
+        """All workers share the first chunk, and later ones if those are large, or if too few are built at once."""
+        samples = self._steps_per_chunk * self.batch_size
+        at_once = min(self._chunks_ahead, math.ceil(len(self) / self._steps_per_chunk))
+        part_size = self._part_size(samples, math.ceil(self.workers / at_once))
+        parts = math.ceil(samples / part_size)
+        # While one worker does the float work of a shared chunk, the others need tasks.
+        does_floats = parts > 1 and not (self.delivery.finishes_on_device or self.builder.pipeline.dtype == torch.uint8)
+        ahead = min(self.workers * (1 + does_floats) + SPARE_TASKS, self._chunks_ahead * parts)
+
+        def tasks() -> Iterator[Task]:
+            for number, chunk in enumerate(chunks):
+                size = part_size if number else self._part_size(samples, self.workers)
+                yield from SharedChunk(self.builder, chunk, size).tasks()
+
+        def run(task: Task) -> Prepared | None:
+            built = task()
+            return built and self._prepare(built)
+
+        with closing(map_ahead(run, tasks(), self.workers, ahead)) as results:
+            yield from filter(None, results)
+
+    def _part_size(self, samples: int, sharers: int) -> int:
+        return min(max(math.ceil(samples / max(sharers, 1)), self._least_part), self._largest_part)
+
+    def _prepare(self, built: Built) -> Prepared:
         """A worker's part after the byte stage. Left to the device, a chunk travels as one unfinished batch."""
         chunk, columns = built[0], tuple(map(torch.from_numpy, built[1]))
         batches = [columns] if self.delivery.finishes_on_device else self.builder.finish(chunk, columns)
@@ -115,12 +144,10 @@ class BatchStream:
 
     def _chunks(self, epoch: int, first_step: int) -> Iterator[Chunk]:
         ids, keys = self.order.samples(epoch)
-        # Where memory allows fewer chunks than there are workers, the workers share each chunk.
-        threads = 1 if self._processes else max(1, round(self.workers / self._chunks_ahead))
         for step in range(first_step, len(self), self._steps_per_chunk):
             starts, sizes = (column[step : step + self._steps_per_chunk] for column in (self._starts, self._sizes))
             places = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
-            yield Chunk(ids[places], keys[places], sizes.tolist(), epoch + step, threads)
+            yield Chunk(ids[places], keys[places], sizes.tolist(), epoch + step)
 
 
 class PairedStream:

@@ -56,6 +56,11 @@ class Store(ABC):
         """As many of the first of these images as fit a bundle, if the store can read them without the GIL."""
         return None
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether `read_bundle` has been waiting so long that it should run ahead of decoding."""
+        return False
+
     def values_of(self, samples: Sequence[int]) -> list[Mapping[str, object]]:
         """The values that `fetch` would give with these images, or an empty list if it gives none."""
         return []

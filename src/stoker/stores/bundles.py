@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from stoker.kernels.jpeg.frames import MARGIN
 
 BUNDLE_BYTES = 24 * 2**20  # enough large photos for all the decoder's lanes, in a size that malloc still reuses
+BUNDLE_IMAGES = 256
 CAN_READ_NATIVELY = os.name == "posix"
 
 
 class Bundle(NamedTuple):
-    """Consecutive images, one behind the other.
+    """The stored bytes of consecutive images.
 
     Attributes:
         data: their bytes, and `MARGIN` more.
+        starts: where each one begins in `data`.
         sizes: each one's bytes, or -1 for an image that is not here and must be read alone.
         packed: for a pack, their records.
         extents: for a raw pack, which is read later, each record's descriptor, or -1 if it must be read alone, its
@@ -26,6 +28,7 @@ class Bundle(NamedTuple):
     """
 
     data: NDArray[np.uint8]
+    starts: NDArray[np.int64]
     sizes: NDArray[np.int64]
     packed: NDArray[np.void] | None = None
     extents: NDArray[np.int64] | None = None
@@ -34,11 +37,18 @@ class Bundle(NamedTuple):
     @classmethod
     def of(cls, contents: Sequence[bytes | bytearray | None]) -> Self:
         data = bytearray().join([*filter(None, contents), bytes(MARGIN)])
-        return cls(np.frombuffer(data, np.uint8), np.array([len(each) if each else -1 for each in contents]))
+        sizes = np.array([len(each) if each else -1 for each in contents])
+        return cls(np.frombuffer(data, np.uint8), starts_in_turn(sizes), sizes)
 
-    @property
-    def ends(self) -> NDArray[np.int64]:
-        return np.maximum(self.sizes, 0).cumsum()
+    def contents(self, place: int) -> memoryview:
+        """The bytes of an image that is here."""
+        return self.data[self.starts[place] :][: self.sizes[place]].data
+
+
+def starts_in_turn(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The `starts` of images that lie one behind the other."""
+    taken = np.maximum(sizes, 0)
+    return taken.cumsum() - taken
 
 
 def room_for(size: int) -> NDArray[np.uint8]:

@@ -1,5 +1,6 @@
 """Read files in the way that suits their disk: in turn from a fast one, and many at once from a slow one."""
 
+import math
 import os
 import stat
 import time
@@ -8,19 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stoker.errors import BadImageError
-from stoker.kernels.reading import WHOLE_FILE, read_files
-from stoker.stores.bundles import BUNDLE_BYTES, CAN_READ_NATIVELY, Bundle, room_for
+from stoker.kernels.reading import FILE, NO_ROOM, UNREAD, WHOLE_FILE, c_paths, read_files
+from stoker.stores.bundles import BUNDLE_BYTES, Bundle, room_for
 
 Place = tuple[str, int, int | None]  # a path, the offset in it, and the size if that is not all of it
 
 MAX_FILE_BYTES = 2**30
 NO_WAITING = getattr(os, "O_NONBLOCK", 0)  # opening a named pipe would wait for a writer; Windows has none
-SLOW_SECONDS = 500e-6  # of waiting for each file, which is about as long as decoding it takes
-LEAST_WAIT = 0.01
-READERS = 256
-BUNDLES_BETWEEN_PROBES, PROBED_FILES = 32, 4
+SLOW_SECONDS = 300e-6  # of waiting for a file, which is over half of what decoding it takes
+SECONDS_PER_BYTE = 1e-9  # for copying, which is no waiting
+BUNDLE_SECONDS = 0.02  # the wait for a bundle that the number of its readers aims at
+MOST_READERS, THREADS = 64, 512  # for one bundle, and for all
 
 
 def read_file(
@@ -50,46 +52,54 @@ def _open_at_once(path: str, flags: int) -> int:
 
 
 class Disk:
-    """Reads bundles of files. While reading waits long it uses many threads, and looks again now and then."""
+    """Reads bundles of files without the GIL, each with as many threads as the waits of the last one call for."""
 
     def __init__(self) -> None:
-        self._is_slow, self._bundles_to_probe, self._mean_bytes = False, 0, float(BUNDLE_BYTES // PROBED_FILES)
+        self._wait = self._mean_bytes = 0.0
+
+    @property
+    def is_slow(self) -> bool:
+        return self._wait > SLOW_SECONDS
 
     def read(self, places: Sequence[Place]) -> Bundle:
         """As many of the first of these as fit a bundle."""
-        if (self._is_slow and self._bundles_to_probe > 0) or not CAN_READ_NATIVELY:
-            self._bundles_to_probe -= 1
-            count = max(1, int(BUNDLE_BYTES / self._mean_bytes))
-            bundle = Bundle.of(list(_readers(os.getpid()).map(_contents_or_none, places[:count])))
-        else:
-            off_cpu_before = time.perf_counter() - time.thread_time()
-            bundle = _read_in_turn(places[:PROBED_FILES] if self._is_slow else places)
-            waited = time.perf_counter() - time.thread_time() - off_cpu_before
-            # Winning the GIL back or waiting for a core can take milliseconds too, but only once for all the files.
-            self._is_slow = waited > LEAST_WAIT + SLOW_SECONDS * len(bundle.sizes)
-            self._bundles_to_probe = BUNDLES_BETWEEN_PROBES
-        self._mean_bytes = max(bundle.sizes.mean(), 1.0)
-        return bundle
+        readers = 1
+        if self.is_slow:
+            places = places[: math.ceil(BUNDLE_BYTES / self._mean_bytes)]
+            readers = min(math.ceil(len(places) * self._wait / BUNDLE_SECONDS), len(places), MOST_READERS)
+        names, offsets, sizes = zip(*places, strict=True)
+        files = np.zeros(len(places), FILE)
+        paths, files["path"] = c_paths(names)
+        files["offset"], files["size"] = offsets, NO_ROOM
+        files["wanted"] = [WHOLE_FILE if size is None else size for size in sizes]
+        data, counters = room_for(BUNDLE_BYTES), np.zeros(2, np.int64)
+
+        def read() -> None:
+            flags, scratch = os.O_RDONLY | os.O_CLOEXEC | NO_WAITING, np.empty(2, np.int64)
+            read_files(paths, files, flags, time.CLOCK_MONOTONIC, counters, scratch, data[:BUNDLE_BYTES])
+
+        helpers = [threads("reader").submit(read) for _ in range(readers - 1)]
+        read()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        is_left = files["size"] == NO_ROOM
+        files = files[: max(1, is_left.argmax())] if is_left.any() else files
+        self._note_waits(files)
+        return Bundle(data, files["start"], np.maximum(files["size"], UNREAD))
+
+    def _note_waits(self, files: NDArray[np.void]) -> None:
+        """By the median, as a thread may lose its core during any one read."""
+        waits = np.sort(files["nanoseconds"] * 1e-9 - files["size"] * SECONDS_PER_BYTE)
+        self._mean_bytes = max(files["size"].sum() / len(files), 1.0)
+        self._wait = waits[(len(waits) - 1) // 2]
 
 
-def _read_in_turn(places: Sequence[Place]) -> Bundle:
-    """In one call without the GIL. A path with a zero byte is left for `read_file` to refuse."""
-    paths = os.fsencode("".join("\0" if "\0" in path else f"{path}\0" for path, _, _ in places))
-    extents = np.array([(offset, WHOLE_FILE if size is None else size) for _, offset, size in places])
-    data, sizes = room_for(BUNDLE_BYTES), np.empty(len(places), np.int64)
-    flags = os.O_RDONLY | os.O_CLOEXEC | NO_WAITING
-    return Bundle(data, sizes[: read_files(np.frombuffer(paths, np.uint8), flags, extents, data[:BUNDLE_BYTES], sizes)])
-
-
-def _contents_or_none(place: Place) -> bytearray | None:
-    try:
-        contents = read_file(*place, BUNDLE_BYTES)
-    except BadImageError:
-        return None
-    return contents if len(contents) < BUNDLE_BYTES else None
+def threads(job: str) -> ThreadPoolExecutor:
+    """This process's pool for one kind of waiting. Its threads start only as they are needed."""
+    return _pool(job, os.getpid())
 
 
 @cache
-def _readers(_process: int) -> ThreadPoolExecutor:
-    """A forked process needs a pool of its own. Threads start only as they are needed."""
-    return ThreadPoolExecutor(READERS, "stoker-reader")
+def _pool(job: str, _process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, f"stoker-{job}")

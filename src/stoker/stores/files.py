@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from stoker.stores.base import Store
-from stoker.stores.bundles import Bundle
+from stoker.stores.bundles import CAN_READ_NATIVELY, Bundle
 from stoker.stores.disks import MAX_FILE_BYTES, Disk, Place, read_file
 from stoker.stores.names import Names
 from stoker.stores.stamps import MISSING, digest, digests, stamp, stamps
@@ -36,7 +36,11 @@ class Files(Store):
         return read_file(*self.locate(sample), limit)
 
     def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
-        return None if self._reads_its_own_way else self._disk.read(list(map(self.locate, ids.tolist())))
+        return self._disk.read(self.places(ids)) if CAN_READ_NATIVELY and not self._reads_its_own_way else None
+
+    @property
+    def is_slow(self) -> bool:
+        return self._disk.is_slow
 
     @property
     def _reads_its_own_way(self) -> bool:
@@ -54,17 +58,22 @@ class Files(Store):
         return str(self.root / self.name(sample))
 
     def locate(self, sample: int) -> Place:
-        return f"{self.root}/{self.name(sample)}", 0, None
+        return self.places(np.array([sample]))[0]
+
+    def places(self, ids: NDArray[np.int64]) -> list[Place]:
+        """Where these images' bytes are."""
+        root = str(self.root)
+        return [(f"{root}/{self.name(sample)}", 0, None) for sample in ids.tolist()]
 
     def version(self, ids: NDArray[np.int64] | None = None) -> int:
         if ids is None:
             return digest(stamps(self._paths_on_disk()))
-        return digest(stamps(dict.fromkeys(self.locate(sample)[0] for sample in ids.tolist())))
+        return digest(stamps(dict.fromkeys(path for path, _, _ in self.places(ids))))
 
     def versions(self, ids: NDArray[np.int64]) -> NDArray[np.uint64] | None:
         if self._reads_its_own_way:
             return None
-        return digests(stamps(self.locate(sample)[0] for sample in ids.tolist()))
+        return digests(stamps(path for path, _, _ in self.places(ids)))
 
     def source_of(self, sample: int) -> int:
         path, offset, _ = self.locate(sample)
@@ -104,12 +113,13 @@ class Listing(Files):
         tar = self.tars[self.names.group(sample)]
         return f"{self.name(sample)} in {self.root / tar}" if tar else super().describe(sample)
 
-    def locate(self, sample: int) -> Place:
-        path, is_tar = self._homes[self.names.group(sample)]
-        if not is_tar:
-            return path + self.names.base_name(sample), 0, None
-        offset, size = self.extents[sample].tolist()
-        return path, offset, size
+    def places(self, ids: NDArray[np.int64]) -> list[Place]:
+        homes = [self._homes[group] for group in self.names.group_ends.searchsorted(ids, "right").tolist()]
+        extents = self.extents[ids].tolist() if len(self.extents) else [(0, 0)] * len(ids)
+        return [
+            (path, offset, size) if is_tar else (path + name, 0, None)
+            for (path, is_tar), name, (offset, size) in zip(homes, self.names.base_names_of(ids), extents, strict=True)
+        ]
 
     def _paths_on_disk(self) -> Iterator[str]:
         for group, (path, is_tar) in enumerate(self._homes):

@@ -73,6 +73,14 @@ class Names:
         text = self.text[start : start + max(ends, default=0)].tobytes()
         return [os.fsdecode(text[begin:end]) for begin, end in pairwise([0, *ends])]
 
+    def base_names_of(self, files: NDArray[np.int64]) -> list[str]:
+        """Several times faster than one by one."""
+        ends, text = self.name_ends[files], self.text.data
+        starts = np.where(files > 0, self.name_ends[files - 1], 0)
+        encoded = [text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        names = os.fsdecode(b"\0".join(encoded)).split("\0")
+        return names if len(names) == len(files) else list(map(self.base_name, files.tolist()))
+
     def take(self, files: NDArray[np.int64]) -> Self:
         """The names of these files, which must be in rising order."""
         lengths = np.diff(self.name_ends, prepend=0)[files]

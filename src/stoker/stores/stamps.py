@@ -1,16 +1,25 @@
 """The one test of whether a file or a folder has changed."""
 
 import os
+import sys
 import time
 from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from stoker.kernels.reading import STATUS_WORDS, c_paths, read_stamps
+
 Stamp = tuple[int, int, int]  # the size, and the times of modification and of change in nanoseconds
 
 MISSING: Stamp = (-1, 0, 0)
+FEW_PATHS, PATHS_AT_ONCE = 8, 4096
+MIXERS = np.array(
+    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64
+)  # odd, so each keeps all bits
 
 
 def stamp(path: str | os.PathLike[str] | int) -> Stamp:
@@ -25,9 +34,17 @@ def stamp(path: str | os.PathLike[str] | int) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def stamps(paths: Iterable[str | os.PathLike[str]]) -> NDArray[np.int64]:
+def stamps(paths: Iterable[str | Path]) -> NDArray[np.int64]:
     """The stamps of N paths, as N x 3."""
-    return np.fromiter(map(stamp, paths), np.dtype((np.int64, 3)))
+    texts, parts = map(str, paths), [np.empty((0, 3), np.int64)]
+    while part := list(islice(texts, PATHS_AT_ONCE)):
+        found = np.full((len(part), 3), MISSING)
+        if sys.platform == "linux" and len(part) > FEW_PATHS:  # `os.stat` would give up the GIL for each
+            read_stamps(*c_paths(part), np.empty(STATUS_WORDS, np.int64), found)
+        for row in np.flatnonzero(found[:, 0] < 0).tolist():
+            found[row] = stamp(part[row])
+        parts.append(found)
+    return np.concatenate(parts)
 
 
 def wait_out_tick(latest: Stamp) -> None:
@@ -51,7 +68,7 @@ def digest(found: NDArray[np.int64]) -> int:
 def digests(found: NDArray[np.int64]) -> NDArray[np.uint64]:
     """Such a number for each stamp."""
     _wait_out_latest(found)
-    return np.array([xxh3_64_intdigest(each.tobytes()) for each in found], np.uint64)
+    return (found.astype(np.uint64) * MIXERS).sum(1)
 
 
 def _wait_out_latest(found: NDArray[np.int64]) -> None:

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from stoker import buffers
 from stoker.kernels import floats
 from stoker.transforms.draws import Draws
 
@@ -33,7 +34,7 @@ def scaled(images: Tensor, scale: Sequence[float], shift: Sequence[float]) -> Te
     count, channels = images.shape[:2]
     terms = np.array([scale[:channels], shift[:channels]], np.float32)
     if _suits_kernels(images) and images.dtype == torch.uint8:
-        out = np.empty(images.shape, np.float32)
+        out = buffers.empty(images.shape, np.float32)
         floats.scale_planes(images.numpy().reshape(count, channels, -1), *terms, out.reshape(count, channels, -1))
         return torch.from_numpy(out)
     factors, offsets = beside(images, terms.reshape(2, channels, 1, 1))
@@ -43,7 +44,7 @@ def scaled(images: Tensor, scale: Sequence[float], shift: Sequence[float]) -> Te
 def dequantized(images: Tensor, draws: Draws) -> Tensor:
     """From uint8 v to float32 (v + u) * 255 / 256."""
     if _suits_kernels(images):
-        out = np.empty(images.shape, np.float32)
+        out = buffers.empty(images.shape, np.float32)
         floats.dequantize(images.numpy().reshape(len(images), -1), _noise_keys(draws), out.reshape(len(images), -1))
         return torch.from_numpy(out)
     return (_noise_levels(images, draws) + 0.5).div_(floats.NOISE_LEVELS).add_(images).mul_(255 / 256)

@@ -18,7 +18,7 @@ from xxhash import xxh3_64_intdigest
 from stoker.errors import BadImageError, DataError
 from stoker.kernels.reading import advise, read_extents
 from stoker.stores.base import Item, Store, Stored
-from stoker.stores.bundles import BUNDLE_BYTES, CAN_READ_NATIVELY, Bundle, room_for
+from stoker.stores.bundles import BUNDLE_BYTES, CAN_READ_NATIVELY, Bundle, room_for, starts_in_turn
 from stoker.stores.names import Names
 from stoker.stores.packs.format import (
     FORMAT,
@@ -116,16 +116,17 @@ class Pack:
         extents = self._extents(rows)
         if self.about["settings"]["mode"] == "raw":
             extents[~self._verified[records], 0] = -1
-            return Bundle(room_for(0), np.full(len(rows), -1), rows, extents, partial(self._are_unchanged, rows))
+            none = np.full(len(rows), -1)
+            return Bundle(room_for(0), none, none, rows, extents, partial(self._are_unchanged, rows))
         extents[extents[:, 2] > BUNDLE_BYTES, 2] = 0
         ends = extents[:, 2].cumsum()
         count = ends.searchsorted(BUNDLE_BYTES, "right")
-        bundle = Bundle(room_for(ends[count - 1]), np.empty(count, np.int64), rows[:count])
-        read_extents(extents[:count], bundle.data, bundle.sizes)
-        ends, is_trusted = bundle.ends, self._verified[records[:count]] & self._are_unchanged(rows[:count])
+        data, sizes = room_for(ends[count - 1]), np.empty(count, np.int64)
+        read_extents(extents[:count], data, sizes)
+        bundle = Bundle(data, starts_in_turn(sizes), sizes, rows[:count])
+        is_trusted = self._verified[records[:count]] & self._are_unchanged(rows[:count])
         for place in np.flatnonzero(~is_trusted & (bundle.sizes > 0)).tolist():
-            contents = bundle.data[ends[place] - bundle.sizes[place] : ends[place]]
-            if xxh3_64_intdigest(contents.data) != rows["checksum"][place]:
+            if xxh3_64_intdigest(bundle.contents(place)) != rows["checksum"][place]:
                 raise self.damaged(int(records[place]), "it does not match its checksum")
             self._verified[records[place]] = True
         return bundle

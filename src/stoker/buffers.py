@@ -1,0 +1,41 @@
+"""Use the memory of a large batch again once nothing refers to it.
+
+The system zeroes fresh pages, which takes as long as filling them, and giving them back would be the training thread's
+work. `malloc` keeps smaller blocks by itself.
+"""
+
+import math
+import weakref
+from collections import deque
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+SMALLEST_BYTES, LARGEST_BYTES = 4 * 2**20, 256 * 2**20
+SPARE_BLOCKS = 2
+
+# A deque needs no lock, which a finalizer could not safely take.
+_spare: deque[NDArray[np.uint8]] = deque(maxlen=SPARE_BLOCKS)
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """As `np.empty`."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not SMALLEST_BYTES <= size <= LARGEST_BYTES:
+        return np.empty(shape, dtype)
+    block = _block_of(size)
+    # Through a memoryview, so that all views refer to this array and not to the block.
+    array = np.frombuffer(block.data, dtype)
+    weakref.finalize(array, _spare.append, block).atexit = False
+    return array.reshape(shape)
+
+
+def _block_of(size: int) -> NDArray[np.uint8]:
+    with suppress(IndexError):
+        for _ in range(len(_spare)):
+            block = _spare.popleft()
+            if len(block) == size:
+                return block
+            _spare.append(block)
+    return np.empty(size, np.uint8)

@@ -170,7 +170,7 @@ def test_a_slow_disk_is_read_ahead_by_many_threads_until_it_is_fast_again(uneven
 
 
 @pytest.mark.parametrize("options", [{}, {"channels": 1}, {"aug": [AutoAugment(), Mixup()]}, {"dtype": "uint8"}])
-def test_workers_that_share_a_batch_give_the_same_one(uneven, monkeypatch, options):
+def test_a_batch_that_is_built_in_parts_is_the_same(uneven, monkeypatch, options):
     def loader(workers):
         return ImageNetDataModule(uneven, 24, batch_size=19, num_workers=workers, **options).train_dataloader()
 

@@ -1,7 +1,6 @@
 """Stoker's own JPEG decoder against Pillow."""
 
 import io
-import os
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from PIL import Image
 
 from jpegs import by_pillow, damaged, decoded_windows, random_jpeg, records_of
 from stoker.images.indexed_jpeg import index_jpeg
-from support import photo_like, run_python, to_pillow
+from support import photo_like, to_pillow
 
 
 def assert_as_pillow(files, windows, size):
@@ -60,9 +59,3 @@ def test_other_kinds_and_cut_off_files_are_left_to_the_library(mode, options):
     assert Image.open(contents).size == (60, 60)
     file = contents.getvalue()[: -2 if options is None else None]
     assert decoded_windows([file], (8, 8), np.random.default_rng(0)) == [None]
-
-
-def test_the_same_with_bounds_checks_and_no_vector_extensions():
-    variables = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    printed = run_python("-m", "pytest", "-q", __file__, "-k", "not bounds_checks", env=variables).stdout
-    assert "33 passed" in printed

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from stoker import CocoDataModule, ImageNetDataModule, buffers
-from stoker.loading import builder, memory
+from stoker.loading import memory, streams
 from stoker.transforms import ColorJitter, PixelTransform
 from support import same, write_photos
 
@@ -100,7 +100,7 @@ def test_workers_that_share_a_batch_give_the_same_one(limits, tmp_path, coco, mo
 
     expected = batches()
     limits("0::/", {"memory.max": 1})
-    monkeypatch.setattr(builder, "SAMPLES_PER_THREAD", 3)
+    monkeypatch.setattr(streams, "LEAST_PART_PIXELS", 1)
     assert same(batches(), expected)
 
 

@@ -52,7 +52,7 @@ def array_to_rgb(
         colours = to_eight_bits(colours, bit_depth, dataset_is_deep)
     if pixels.shape[2] == 4:
         return _without_alpha(colours, (pixels[:, :, 3] >> 8).astype(np.uint8) if is_deep else pixels[:, :, 3], alpha)
-    return colours if colours.shape[2] == 3 else colours.repeat(3, 2)
+    return colours if colours.shape[2] == 3 else np.dstack([colours] * 3)  # `repeat` is slower
 
 
 def to_eight_bits(levels: np.ndarray, bit_depth: int | None, dataset_is_deep: Callable[[], bool]) -> Pixels:

@@ -198,9 +198,9 @@ def _interleaved(stored: object) -> np.ndarray:
 
 def _decode_whole(contents: bytearray, decoding: Decoding) -> tuple[NDArray[np.uint8], bytes]:
     """The stored pixels, and the EXIF block."""
-    if size := png.plain_size(contents):
-        decoding.check_size(*size)
-        if (pixels := png.decode(contents)) is not None:
+    if shape := png.plain_shape(contents):
+        decoding.check_size(*shape[:2])
+        if (pixels := png.decode(contents, shape)) is not None:
             return conversion.array_to_rgb(pixels, None, decoding.alpha, bool), b""
     return _decode_with_pillow(contents, decoding)
 

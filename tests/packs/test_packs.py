@@ -272,3 +272,16 @@ def test_version_1_still_opens():
     )
     left, top, right, bottom = (batch.boxes[0, 0] * 50).int().tolist()
     assert batch.images[0, :, (top + bottom) // 2, (left + right) // 2].tolist() == [250, 10, 10]
+
+
+def test_version_2_still_opens():
+    """These packs are as 0.3.0 wrote them, and must never be made again."""
+    folder = RELEASED.with_name("version_2")
+    source, packed = (photos_at(root, on_bad_image="skip") for root in (RELEASED / "source", folder / "exact"))
+    assert same(packed.train_dataloader(), source.train_dataloader())
+    ((images, sets, columns, _),) = photos_at(folder / "sets").train_eval_dataloader()
+    assert (images[:, 0, 0, 0].tolist(), sets.tolist()) == ([0, 100, 200], [[1, 0, 0], [1, 0, 1], [0, 0, 0]])
+    assert (columns["site"], columns["age"].tolist()) == (["n", "s", "n"], [1.5, 2, 3])
+    assert joined(photos_at(folder / "numbers").train_eval_dataloader())[1].tolist() == [[0.5], [1.5], [2.5]]
+    boxes = CocoDataModule(folder / "boxes")
+    assert (boxes.label_map, boxes.image_files().keys()) == ({7: 1, 3: 2, 90: 3}, {1007})

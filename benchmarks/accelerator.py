@@ -14,7 +14,7 @@ import timm
 import torch
 
 import imagenet
-from harness import CORES, describe_machine, images_per_second
+from harness import CORES, describe_machine, images_per_second, jpegs_in
 from stoker import ImageNetDataModule, pack
 
 
@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=100)
     arguments = parser.parse_args()
     device, batch_size = arguments.device, arguments.batch_size
-    files = sorted(path for path in arguments.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    files = jpegs_in(arguments.photos)
     print(describe_machine(), torch.cuda.get_device_name(device) if device.type == "cuda" else "", end="\n\n")
     with TemporaryDirectory() as name:
         roots = {"folders": imagenet.linked(Path(name) / "folders", files, batch_size * arguments.steps)}

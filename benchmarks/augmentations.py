@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cifar import train_images
-from harness import Row, report
+from harness import Row, jpegs_in, report
 from peers import DaliLoader, Images, timm_loader, torchvision_loader
 from stoker import ArrayDataModule
 from stoker import transforms as ours
@@ -40,7 +40,7 @@ PEERS = {"torchvision": torchvision_loader, "timm": timm_loader, "DALI": DaliLoa
 
 def photos(folder: Path) -> Images:
     """The folder's JPEGs at 224 pixels, repeated to fill a pass."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))[:LARGE_IMAGES]
+    paths = jpegs_in(folder)[:LARGE_IMAGES]
     pixels = np.stack([ImageOps.fit(Image.open(path).convert("RGB"), (224, 224)) for path in paths])
     ids = np.arange(LARGE_IMAGES)
     return Images(pixels[ids % len(paths)], ids % 1000, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 64)

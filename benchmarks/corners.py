@@ -23,7 +23,7 @@ from torchvision.transforms import v2
 import coco
 import imagenet
 from cifar import train_images
-from harness import CORES, Row, report
+from harness import CORES, Row, jpegs_in, report
 from peers import Images, Transformed, normalising, torchvision_loader
 from stoker import ArrayDataModule
 from stoker import transforms as ours
@@ -238,7 +238,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
-    files = sorted(path for path in arguments.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    files = jpegs_in(arguments.photos)
     with TemporaryDirectory() as name:
         scratch = Path(name)
         rows = [

@@ -31,6 +31,10 @@ class Row:
     target: float | None = None
 
 
+def jpegs_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+
+
 def rates_in_turns(loaders: list[Iterable]) -> list[float]:
     """Images a second: each one's median of three passes after one to warm up. They take turns, as machines drift."""
     rounds = [[_timed_pass(loader) for loader in loaders] for _ in range(1 + PASSES)]

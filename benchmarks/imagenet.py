@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 
 import slow_disk
-from harness import CORES, Row, report
+from harness import CORES, Row, jpegs_in, report
 from stoker import ImageNetDataModule
 
 BATCH_SIZE = 64
@@ -78,16 +78,21 @@ class TurboLoader:
         return iter(self.loader)
 
 
-def torchvision_loader(
-    root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE, aug: Sequence = (), **options: Any
-) -> Any:
-    from torchvision.datasets import ImageFolder
+def torchvision_transform(size: int, training: bool, dtype: str, aug: Sequence = ()) -> Any:
     from torchvision.transforms import v2
 
     steps = [v2.RandomResizedCrop(size), v2.RandomHorizontalFlip(), *aug]
     steps = [*(steps if training else [v2.Resize(size * 8 // 7), v2.CenterCrop(size)]), v2.PILToTensor()]
     steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, True)] * (dtype == "float32")
-    dataset = ImageFolder(root, v2.Compose(steps))
+    return v2.Compose(steps)
+
+
+def torchvision_loader(
+    root: Path, size: int, training: bool, dtype: str, batch_size: int = BATCH_SIZE, aug: Sequence = (), **options: Any
+) -> Any:
+    from torchvision.datasets import ImageFolder
+
+    dataset = ImageFolder(root, torchvision_transform(size, training, dtype, aug))
     return torch.utils.data.DataLoader(
         dataset, batch_size, training, num_workers=CORES, persistent_workers=True, **options
     )
@@ -157,7 +162,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the rows with this in their name")
     arguments = parser.parse_args()
     slow_disk.install()
-    files = sorted(path for path in arguments.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))[:1280]
+    files = jpegs_in(arguments.photos)[:1280]
     with TemporaryDirectory() as name:
         scratch = Path(name)
         usual = linked(scratch / "usual", files, 1280)

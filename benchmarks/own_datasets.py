@@ -16,7 +16,7 @@ from PIL import Image
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-from harness import CORES, Row, report
+from harness import CORES, Row, jpegs_in, report
 from imagenet import BATCH_SIZE, MEAN, STD, linked
 from stoker import ImageDataModule
 
@@ -68,7 +68,7 @@ def row(name: str, dataset: Any, size: int = 224) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    files = sorted(path for path in parser.parse_args().photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    files = jpegs_in(parser.parse_args().photos)
     contents = [files[number % len(files)].read_bytes() for number in range(COUNT)]
     pairs = [(each, number % 10) for number, each in enumerate(contents)]
     columns = {"image": contents, "label": [label for _, label in pairs]}

@@ -19,7 +19,7 @@ import psutil
 
 import coco
 import imagenet
-from harness import CORES, Row, report
+from harness import CORES, Row, jpegs_in, report
 from stoker import CocoDataModule, ImageNetDataModule, pack
 
 MODES = {"exact": {}, "jpeg": {"max_side": 500, "quality": 90}, "raw": {"max_side": 500}}
@@ -97,7 +97,7 @@ def main() -> None:
         "--beyond-memory", action="store_true", help="only time 2 GB of images with 1 GB of memory free"
     )
     arguments = parser.parse_args()
-    files = sorted(path for path in arguments.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    files = jpegs_in(arguments.photos)
     with TemporaryDirectory() as name:
         scratch, count = Path(name), 19_200 if arguments.beyond_memory else 2560
         source = shutil.copytree(imagenet.linked(scratch / "links", files, count), scratch / "source")

@@ -19,7 +19,7 @@ from stoker import ImageNetDataModule
 CLASSES, FILES_PER_CLASS = 1000, 1281
 
 
-def measure(name: str, root: Path, whole_epoch: bool = False) -> None:
+def measure(name: str, root: Path, whole_epoch: bool = False, module: type = ImageNetDataModule) -> None:
     """Small images keep the batches' own memory out of the figures."""
     process = psutil.Process()
     before, start = process.memory_info().rss, time.perf_counter()
@@ -27,7 +27,7 @@ def measure(name: str, root: Path, whole_epoch: bool = False) -> None:
     def grown() -> int:
         return (process.memory_info().rss - before) // 10**6
 
-    data = ImageNetDataModule(root, 16, batch_size=256, train_cache_gb=0)
+    data = module(root, 16, batch_size=256, train_cache_gb=0)
     data.prepare_data()
     data.setup("fit")
     loader = data.train_dataloader()

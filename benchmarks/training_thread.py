@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
+from harness import jpegs_in
 from imagenet import linked
 from stoker import ImageNetDataModule, pack
 
@@ -84,7 +85,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("--batch-size", type=int, default=256)
     arguments = parser.parse_args()
-    files = sorted(path for path in arguments.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    files = jpegs_in(arguments.photos)
     torch.set_num_threads(1)
     with TemporaryDirectory() as name:
         folders = linked(Path(name) / "folders", files, 2560)

@@ -35,7 +35,7 @@ def random_jpeg(generator, largest=150):
 def by_pillow(contents, top, left, size):
     """3 x `size`, and black where the window leaves the image."""
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(contents))).convert("RGB")
-    return np.asarray(image.crop((left, top, left + size[1], top + size[0]))).transpose(2, 0, 1)
+    return np.asarray(image.crop(tuple(map(int, (left, top, left + size[1], top + size[0]))))).transpose(2, 0, 1)
 
 
 def records_of(files):

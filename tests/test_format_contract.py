@@ -13,6 +13,7 @@ import pytest
 import torch
 from torchvision.datasets import ImageFolder
 
+import downloads
 from own_datasets import InHdf5, Pictures, encoded, write_hdf5
 from scenes import write_coco
 from stoker import ArrayDataModule, CIFARDataModule, CocoDataModule, ImageDataModule, StokerError, check, pack, preview
@@ -59,6 +60,15 @@ FORMATS = {
     "flat": lambda root: partial(images, folders(root) / "a", task="unlabelled"),
     "pack": lambda root: partial(images, pack(images(folders(root)), root / "pack")),
     "coco": lambda root: partial(boxes, write_coco(root, train=23).root),
+    "table": lambda root: partial(images, downloads.write_table(root), group_by="patient"),
+    "parquet": lambda root: partial(images, downloads.write_parquet(root)),
+    "snappy parquet": lambda root: partial(images, downloads.write_parquet(root, compression="snappy")),
+    "arrow": lambda root: partial(images, downloads.write_arrow(root)),
+    "webdataset": lambda root: partial(images, downloads.write_webdataset(root)),
+    "yolo": lambda root: partial(boxes, downloads.write_yolo(root)),
+    "voc": lambda root: partial(boxes, downloads.write_voc(root)),
+    "box table": lambda root: partial(boxes, downloads.write_box_table(root)),
+    "box parquet": lambda root: partial(boxes, downloads.write_box_parquet(root)),
     "own format": own_format,
     "arrays": lambda root: partial(ArrayDataModule, PIXELS, np.arange(23) % 3),
     "arrays of numbers": lambda root: partial(ArrayDataModule, PIXELS, np.arange(23) / 3, columns={"n": range(23)}),
@@ -137,7 +147,9 @@ def test_its_pack_gives_the_same_batches(make, tmp_path):
     if data.task_name == "detection":
         packed, source = boxes(pack(data, tmp_path / "pack"), **OPTIONS), data
     else:
-        packed, source = images(pack(data, tmp_path / "pack"), **OPTIONS | same_pixels), make(**same_pixels)
+        same_groups = {"group_by": data.group_by}
+        packed = images(pack(data, tmp_path / "pack"), **OPTIONS | same_pixels | same_groups)
+        source = make(**same_pixels)
     assert (packed.task_name, packed.class_names) == (data.task_name, data.class_names)
     assert_equal(list(packed.train_dataloader()), list(source.train_dataloader()))
 

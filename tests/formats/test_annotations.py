@@ -214,7 +214,7 @@ def first(key, **values):
         (first("annotations", bbox=[1, 2, 3, float("inf")]), r"annotations\[0\] .* four finite"),
         (lambda contents: contents["annotations"][3].pop("bbox"), r"annotations\[3\] .* `bbox`"),
         (first("images", id=7), "image id 7 occurs twice"),
-        (first("images", id="seven"), r"images\[0\]"),
+        (first("images", id=[7]), r"images\[0\]"),
         (first("images", width=300), r"image 84 \(0_000.png\) .* said to be 300 x"),
         (first("images", file_name="gone.png"), r"no file .* image 84 \(gone.png\)"),
         (first("images", file_name="/elsewhere/0_001.png"), "could be both"),

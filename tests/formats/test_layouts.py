@@ -121,9 +121,9 @@ def test_label_files_as_people_save_them(plain, flat, head, line):
         ("".join(f"{name} 3\n" for name in VAL), "has label 3"),
         ("".join(f"{name} dog\n" for name in VAL), "class 'dog'"),
         ("ILSVRC2012_val_00000001 0\nILSVRC2012_val_00000001 1", "line 2.*two classes"),
-        ("".join(f"{name},0,1,0\n" for name in VAL), "no one column"),
+        ("".join(f"{name},0,1,0\n" for name in VAL), "Which column has the classes"),
         ("1\n2\n3\n1", "names none of the images"),
-        ("x".encode("utf-16"), "save it as UTF-8"),
+        ("é,0".encode("cp1252"), "Save it as UTF-8"),
     ],
 )
 def test_a_bad_label_file_is_explained(flat, contents, message):
@@ -171,7 +171,7 @@ def test_val_size_beside_a_val_folder(plain):
     assert load(plain, val_size="auto").split_sizes == {"train": 9, "val": 4}
     assert load(plain / "train", val_size="auto").split_sizes == {"train": 8, "val": 1}
     write_photos(plain / "test", {SYNSETS[0]: 1})
-    with pytest.raises(StokerError, match="Leave val_size unset"):
+    with pytest.raises(StokerError, match="Leave val_size and folds unset"):
         load(plain, val_size=3)
 
 

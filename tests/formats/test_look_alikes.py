@@ -66,6 +66,10 @@ def fitted(root, **options):
         ("cat.tar:0.jpg,1.jpg dog.tar:0.jpg", {"train": 3}),
         ("cat/ dog/ list.csv=path,label|cat/0.jpg,0|cat/1.jpg,0|dog/0.jpg,1|dog/1.jpg,1", {"train": 4}),
         ("cat/ dog/ cat/0.txt dog/0.xml", {"train": 4}),
+        (
+            "train/cat/images/ train/dog/images/ test/images/ val/images/ val/val_annotations.txt=0,cat,3,9|1,dog,4,5",
+            {"train": 4, "val": 2, "unlabelled": 2},
+        ),
     ],
 )
 def test_what_is_plain_is_unwrapped(tmp_path, description, sizes):
@@ -104,15 +108,12 @@ def test_real_classes_may_have_any_name(tmp_path, names, splits):
 @pytest.mark.parametrize(
     ("description", "message"),
     [
-        ("train_images/ test_images/ train.csv", r"table such as .*train\.csv"),
-        ("train/ test/ extra/ labels.csv", "table such as"),
-        ("images/ labels.csv", "table such as"),
-        ("0.jpg 1.jpg metadata.jsonl", "table such as"),
-        ("train/_classes.csv train/ valid/ test/", "table such as"),
+        ("train_images/ test_images/ train.csv", r"train\.csv has no rows"),
+        ("images/ labels.xlsx", "table such as"),
         ("HAM_images_part_1/ HAM_images_part_2/", "parts of one set"),
         ("images_001/images/ images_002/images/", "parts of one set"),
         ("fold1/cat/ fold1/dog/ fold2/cat/ fold2/dog/", "parts of one set"),
-        ("00000/ 00001/ 00000.parquet 00001.parquet", "Parquet file beside"),
+        ("00000/ 00001/ 00000.parquet 00001.parquet", r"Cannot read .*00000\.parquet"),
         (
             "north/ south/ labels.csv=id,label|north/0,cat|north/1,dog|south/0,cat|south/1,dog",
             "different values of 'label'",
@@ -126,11 +127,7 @@ def test_real_classes_may_have_any_name(tmp_path, names, splits):
         ("train/ train/_annotations.coco.json valid/", "data=coco"),
         ("images/ masks/", "pictures and their masks"),
         ("train/img/ train/gt/0.png train/gt/1.png val/img/", "pictures and their masks"),
-        ("data/train-00000-of-00001.parquet a.parquet", "Hugging Face"),
-        ("first.tar:0.jpg,0.cls second.tar:1.jpg,1.cls", "WebDataset"),
-        ("image1.tar:0.jpg image2.tar:1.jpg", "WebDataset"),
-        ("pets-train-0000.tar:0.jpg pets-train-0001.tar:1.jpg pets-val-0000.tar:2.jpg", "WebDataset"),
-        ("train/00000.tar:0.jpg train/00001.tar:1.jpg", "WebDataset"),
+        ("data/train-00000-of-00001.parquet", r"Cannot read .*00001\.parquet"),
         ("trainA/ trainB/ testA/ testB/", "could be the train split"),
         ("old/train/cat/ old/val/cat/ new/train/cat/ new/val/cat/", "train and test folders of its own"),
         ("bus/city/ bus/coach/ train/steam/ train/diesel/", "leave much of"),
@@ -143,6 +140,13 @@ def test_real_classes_may_have_any_name(tmp_path, names, splits):
 def test_the_rest_is_refused_with_what_it_looks_like(tmp_path, description, message):
     with pytest.raises(StokerError, match=message):
         fitted(write(tmp_path, description))
+
+
+@pytest.mark.parametrize(
+    "description", ["image1.tar:0.jpg image2.tar:1.jpg", "train/0000.tar:0.jpg train/0001.tar:1.jpg"]
+)
+def test_numbered_tars_are_shards_and_no_classes(tmp_path, description):
+    assert fitted(write(tmp_path, description)).task_name == "unlabelled"
 
 
 def test_format_settles_a_doubt(tmp_path):

@@ -67,7 +67,8 @@ def digest(data):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_seed_gives_the_batches_that_it_gave(case, tmp_path):
+def test_a_seed_gives_the_batches_that_it_gave(case, tmp_path, monkeypatch):
+    monkeypatch.setattr("stoker.transforms.operations.ROUNDING", 0.0)  # the digests were made beside Pillow 13.0
     source, options = CASES[case]
     data, released = data_module(source, tmp_path, options), json.loads((HERE / "digests.json").read_text())[case]
     found = digest(data)

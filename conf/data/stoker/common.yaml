@@ -21,6 +21,9 @@ preprocess_on: auto
 num_workers: null
 seed: ${oc.select:seed,null}
 val_size: null
+folds: null
+fold: null
+group_by: null # a column, or folder
 split_seed: 0
 with_ids: false
 test_curve: false

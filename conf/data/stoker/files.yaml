@@ -2,6 +2,11 @@ defaults:
   - common
   - _self_
 
+format: null # told from the root
+table: null
+image_column: null
+target: null
+split_column: null
 data_config: null
 classes: null
 unlabelled: null

@@ -3,8 +3,6 @@ defaults:
   - _self_
 
 # For a dataset of your own in place of root: +data.train._target_=..., and the same for val and test.
-image_column: null
-target: null
 columns: []
 worker_type: auto # or threads, processes
 task: null # follows the targets; or classification, multilabel, regression, unlabelled
@@ -18,7 +16,6 @@ eval_crop: center
 eval_hflip: false
 eval_vflip: false
 crop_area: [0.08, 1.0]
-format: null # or class_folders, split_folders, where the folders leave a doubt
 val_labels: null
 subset_classes: null
 subset_fraction: 1.0

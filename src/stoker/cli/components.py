@@ -16,7 +16,7 @@ from stoker.models import SSD, Classifier
 from stoker.models.base import StokerModule
 from stoker.models.initial_weights import take_weights
 from stoker.models.timm_models import pretrained_config
-from stoker.targets.class_maps import are_imagenet1k, imagenet1k
+from stoker.targets.class_maps import are_imagenet1k, describe_imagenet1k, imagenet1k
 
 Config = dict[str, Any]
 
@@ -48,7 +48,7 @@ def build_data(config: Config, saved: SavedRun | None = None) -> StokerDataModul
     if (
         may_keep_head
         and model.get("keep_head", False) is not False
-        and (model["keep_head"] or are_imagenet1k(data.class_names))
+        and (model["keep_head"] or are_imagenet1k(data.class_names) or describe_imagenet1k(data.class_names))
     ):
         return _construct(options, from_files | {"classes": "imagenet1k"})
     return data

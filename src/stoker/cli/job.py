@@ -84,7 +84,7 @@ class _Job:
                     f"The sweeper is set to {optimised}, which is wrong for {default}. Set metric={default}."
                 )
         self.checkpoints.has_validation = "val" in self.data.split_names
-        if (monitor or metric.startswith("val/")) and not self.checkpoints.has_validation:
+        if (monitor or metric.startswith("val/")) and is_fitting and not self.checkpoints.has_validation:
             raise ConfigError(f"metric={metric} needs a validation set. Set data.val_size.")
         self.model = build_model(config, self.data, saved, resumes=self.ckpt_path is not None)
         log.info("%s", self._introduction(config["mode"], hardware))

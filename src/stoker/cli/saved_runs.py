@@ -113,7 +113,7 @@ class SavedRun:
             )
             saved = {key: value for key, value in saved.items() if key in wanted}
         elif typed & {"root", "train", "val", "test"}:  # the run's other paths belong to its own root
-            kept = () if "root" in typed else ("image_column", "target", "columns")
+            kept = () if "root" in typed else ("image_column", "target", "columns", "group_by")
             saved = {key: value for key, value in saved.items() if key not in own.data_arguments or key in kept}
         if typed & {"root", "unlabelled"}:
             saved.pop("predict_on", None)

@@ -139,8 +139,9 @@ def _summarise(folder: Path, records: list[Record]) -> None:
     keys = [key for key in all_keys if len({record["settings"].get(key) for record in records}) > 1]
     names = sorted({name for record in records for name in record["metrics"] if not FOR_ONE_CLASS.fullmatch(name)})
     tables = {"summary.csv": _job_table(records, keys, names)}
-    if "seed" in keys:
-        tables["summary_over_seeds.csv"] = _seed_table(records, [key for key in keys if key != "seed"], names)
+    for repeated, file in (("seed", "summary_over_seeds.csv"), ("data.fold", "summary_over_folds.csv")):
+        if repeated in keys:
+            tables[file] = _spread_table(records, [key for key in keys if key != repeated], names)
     for file, (header, *rows) in tables.items():
         write_csv(folder / file, header, rows)
         cells = [[f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
@@ -155,8 +156,8 @@ def _job_table(records: list[Record], keys: list[str], names: list[str]) -> list
     return [["job", *keys, "status", *names], *rows]
 
 
-def _seed_table(records: list[Record], keys: list[str], names: list[str]) -> list[list[Any]]:
-    """The mean and sample standard deviation of jobs that differ in their seed alone."""
+def _spread_table(records: list[Record], keys: list[str], names: list[str]) -> list[list[Any]]:
+    """The mean and sample standard deviation of the jobs that agree in these `keys`."""
     groups = defaultdict(list)
     for record in records:
         groups[tuple(map(record["settings"].get, keys))].append(record)

@@ -70,6 +70,7 @@ class ArrayDataModule(StokerDataModule):
             splitting=self._splitting(),
             tasks=IMAGE_TASKS,
             wanted_task=self.task,
+            wanted_columns=list(self.columns or ()),
         )
         self.class_names = contents.class_names
         self._assemble(contents, _recipe_for(dataset), "in memory")

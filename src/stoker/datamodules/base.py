@@ -18,12 +18,14 @@ from stoker.datamodules.contents import Contents
 from stoker.datamodules.feeds import Device, Loaders, Sharding
 from stoker.datamodules.options import LoaderOptions
 from stoker.datamodules.recipes import Recipe
-from stoker.datamodules.splitting import Splitting, checked_size
+from stoker.datamodules.splitting import DEFAULT_FOLDS, Splitting, checked_size
 from stoker.datamodules.summary import summary
+from stoker.errors import ConfigError
 from stoker.lightning_bases import DataModule
 from stoker.loading.device_batches import DeviceBatches
 from stoker.loading.loader import Loader
 from stoker.loading.state import check_state
+from stoker.stores.roots import forbid_downloads
 from stoker.transforms.output import Output
 
 log = logging.getLogger(__name__)
@@ -52,7 +54,14 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
 
     def _splitting(self, **others: Any) -> Splitting:
         seed = checks.integer("split_seed", self.split_seed, 0)
-        return Splitting(val_size=checked_size("val_size", self.val_size), seed=seed, **others)
+        val_size, folds = checked_size("val_size", self.val_size), checks.optional_integer("folds", self.folds, 2)
+        if folds is None and self.fold is not None:
+            folds = DEFAULT_FOLDS
+        if folds and val_size not in (0, "auto"):
+            raise ConfigError("A fold is the validation split. Set folds or val_size, not both.")
+        fold = checks.integer("fold", self.fold or 0, 0, (folds or 1) - 1)
+        group_by = None if self.group_by is None else str(self.group_by)
+        return Splitting(val_size=val_size, seed=seed, folds=folds, fold=fold, group_by=group_by, **others)
 
     def _assemble(
         self,
@@ -159,6 +168,7 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
 
     def setup(self, stage: str | None = None) -> None:
         self.loaders.set_up(self.trainer)
+        self.contents.is_only_evaluated = stage in ("validate", "test")
         if stage == "fit":
             self.contents.score_checkpoint(None)
         for name in self._splits_for(stage):
@@ -217,8 +227,8 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
         return [*names, "test"] if self.tests_after_fit else names
 
     def _validation_splits(self) -> list[str]:
-        names = ["val"] if "val" in self.split_names else []
-        return [*names, "test"] if self.test_curve else names
+        names = ["val"] if "val" in self.split_names or self.contents.is_scored_whole else []
+        return [*names, "test"] if self.test_curve and not self.contents.is_scored_whole else names
 
     # Its arguments in a checkpoint.
 
@@ -263,3 +273,5 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
 
     def distrust_saved_arguments(self, given: Collection[str]) -> None:
         """Turn off whatever would write or fetch, where a checkpoint and not the user has chosen the arguments."""
+        if "root" not in given:
+            forbid_downloads(vars(self).get("root"))

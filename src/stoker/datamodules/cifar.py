@@ -18,7 +18,8 @@ from stoker.formats.cifar.versions import IMAGE_SHAPE
 from stoker.formats.demo import DEMO, write_demo
 from stoker.formats.opening import as_it_is
 from stoker.loading.loader import Loader
-from stoker.storage import cache_folder, data_folder, optional_path
+from stoker.storage import cache_folder, data_folder
+from stoker.stores.roots import Root, optional_root
 from stoker.tasks.images import IMAGE_TASKS
 from stoker.transforms.base import Traits
 
@@ -30,12 +31,14 @@ class _Fetcher:
     """Puts a missing dataset into `root`, and returns where to look for it."""
 
     cifar: Cifar
-    root: Path
+    root: Root
     may_download: bool
     mirrors: list[str]
     md5: str
 
     def __call__(self) -> Path:
+        if not isinstance(self.root, Path):
+            raise DataError(f"{self.root} does not hold {self.cifar.name}.\nCheck root and name.")
         if self.cifar == DEMO:
             write_demo(self.root)
             return self.root
@@ -55,7 +58,8 @@ class CIFARDataModule(StokerDataModule):
     """CIFAR, held in memory. The standard geometry pads by 4, crops to 32 x 32 and flips.
 
     Args:
-        root: the dataset's folder or archive, or the folder that holds it. By default `STOKER_DATA`, or `data`.
+        root: the dataset's folder or archive, the folder that holds it, or its `hf://` URL. By default `STOKER_DATA`,
+            or `data`.
         name: `cifar10`, `cifar100`, or `demo` for generated shapes, which go to the cache folder by default.
         split: `augment` trains on the train set. `search` divides it between the weights and the architecture.
         search_fraction: the part that trains the weights.
@@ -66,7 +70,7 @@ class CIFARDataModule(StokerDataModule):
         md5: the checksum that the download must have. By default the official archive's.
     """
 
-    root: PathLike | None = None
+    root: PathLike | Root | None = None
     name: str = "cifar10"
     split: str = "augment"
     _: KW_ONLY
@@ -82,14 +86,14 @@ class CIFARDataModule(StokerDataModule):
 
     def __post_init__(self) -> None:
         cifar = DATASETS[checks.choice("name", self.name, DATASETS)]
-        self.root = root = optional_path(self.root) or (cache_folder() if cifar is DEMO else data_folder())
+        self.root = root = optional_root(self.root) or (cache_folder() if cifar is DEMO else data_folder())
         checks.flags(self, "stratified", "paired", "download")
         fraction = checks.number("search_fraction", self.search_fraction, 0, 1)
         is_search = checks.choice("split", self.split, ("augment", "search")) == "search"
         if self.paired and not is_search:
             raise ConfigError("paired=true pairs the two halves of split=search. Set split=search too.")
-        if is_search and self.val_size:
-            raise ConfigError("split=search validates on its second half. Set search_fraction, not val_size.")
+        if is_search and (self.val_size or self.folds or self.fold is not None or self.group_by):
+            raise ConfigError("split=search validates on its second half. Set search_fraction, not val_size or folds.")
         if is_search and self.test_curve:
             raise ConfigError("split=search never reads the test set while fitting. Set test_curve=false.")
 
@@ -118,4 +122,5 @@ class CIFARDataModule(StokerDataModule):
         return saved
 
     def distrust_saved_arguments(self, given: Collection[str]) -> None:
+        super().distrust_saved_arguments(given)
         self.download = self._fetcher.may_download = self.download and "download" in given

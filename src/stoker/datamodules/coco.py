@@ -1,4 +1,4 @@
-"""COCO, and any other boxes in its format."""
+"""Images with boxes, for SSD."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -19,12 +19,13 @@ from stoker.datamodules.options import FileOptions, PathLike
 from stoker.datamodules.recipes import SingleShot, traits_of
 from stoker.detection import Anchors, Detections, scoring
 from stoker.errors import ConfigError
-from stoker.formats.coco.box_formats import BOX_FORMATS
-from stoker.formats.coco.dataset import NamedFiles
-from stoker.formats.coco.images import BOX_FRAMES
+from stoker.formats.boxes.coco_layouts import NamedFiles
+from stoker.formats.boxes.conventions import BOX_FORMATS
+from stoker.formats.boxes.frames import BOX_FRAMES
 from stoker.formats.demo import write_demo_scenes
-from stoker.formats.opening import open_boxes
-from stoker.storage import cache_folder, data_folder, optional_path
+from stoker.formats.opening import DETECTION_FORMATS, BoxOptions, open_boxes
+from stoker.storage import cache_folder, data_folder, optional_path, user_path
+from stoker.stores.roots import Root, optional_root
 from stoker.targets import categories
 from stoker.targets.annotations import Annotations
 from stoker.targets.base import Ids
@@ -32,6 +33,7 @@ from stoker.targets.boxes import boxes_in
 from stoker.tasks import detection
 
 NAMED_SPLITS = ("train", "val", "test")
+PATHS = ("unlabelled", *(f"{split}_{kind}" for split in NAMED_SPLITS for kind in ("annotations", "images")))
 
 
 @dataclass(eq=False, repr=False)
@@ -41,8 +43,9 @@ class CocoDataModule(FileOptions, StokerDataModule):
     Its batches are those of `stoker.detection.batches`. Labels count from 1, and 0 is the background.
 
     Args:
-        root: COCO's folder, a labelling tool's export, or a pack. By default STOKER_DATA/coco.
+        root: a dataset of boxes in any known format, a pack, or an `hf://` URL. By default STOKER_DATA/coco.
         image_size: a side; without matching also a height and width. Images are squashed to it.
+        format: `coco`, `yolo`, `voc`, `table` or `huggingface`, where the root leaves a doubt.
         train_annotations: the train split's file, in place of the one under `root`.
         train_images: its folder of images, likewise.
         val_annotations: the same for validation.
@@ -63,9 +66,10 @@ class CocoDataModule(FileOptions, StokerDataModule):
         normalize: by default `dataset`, and without matching `none`, as torchvision's detectors normalise themselves.
     """
 
-    root: PathLike | None = None
+    root: PathLike | Root | None = None
     image_size: int | Sequence[int] = 300
     _: KW_ONLY
+    format: str | None = None
     train_annotations: PathLike | None = None
     train_images: PathLike | None = None
     val_annotations: PathLike | None = None
@@ -84,15 +88,11 @@ class CocoDataModule(FileOptions, StokerDataModule):
     normalize: Normalization | None = None
     batch_size: int = 32
 
-    data_arguments = (
-        "root",
-        "unlabelled",
-        *(f"{split}_{kind}" for split in NAMED_SPLITS for kind in ("annotations", "images")),
-    )
+    data_arguments = ("root", *PATHS, "format", "table", "image_column", "target", "split_column", "group_by")
 
     def __post_init__(self) -> None:
         checks.flags(self, "match", "zoom_out", "jitter", "train_on_crowds")
-        paths = {name: optional_path(vars(self)[name]) for name in self.data_arguments}
+        paths = {name: optional_path(vars(self)[name]) for name in PATHS}
         vars(self).update(paths)
         named = {split: (paths[f"{split}_annotations"], paths[f"{split}_images"]) for split in NAMED_SPLITS}
         self.root = root = self._root(named)
@@ -103,12 +103,18 @@ class CocoDataModule(FileOptions, StokerDataModule):
         if self.normalize is None:
             self.normalize = "dataset" if self.match else "none"
 
-        box_frame = checks.choice("box_frame", self.box_frame, BOX_FRAMES)
-        box_format = checks.choice("box_format", self.box_format, (None, *BOX_FORMATS))
+        options = BoxOptions(
+            format=checks.choice("format", self.format, (None, *DETECTION_FORMATS)),
+            named=named,
+            tables=self._table_options(),
+            unlabelled=paths["unlabelled"],
+            box_frame=checks.choice("box_frame", self.box_frame, BOX_FRAMES),
+            box_format=checks.choice("box_format", self.box_format, (None, *BOX_FORMATS)),
+        )
         drop_empty = checks.choice("drop_empty", self.drop_empty, ("never", "train", "always"))
         task = detection.Detection(anchors=anchors, train_on_crowds=self.train_on_crowds, drop_empty=drop_empty)
         contents = Contents(
-            open_dataset=partial(open_boxes, root, named, paths["unlabelled"], box_frame, box_format),
+            open_dataset=partial(open_boxes, root, options),
             splitting=self._splitting(),
             tasks={task.name: task},
             **self._file_handling(),
@@ -166,9 +172,9 @@ class CocoDataModule(FileOptions, StokerDataModule):
         annotations = boxes_in(split.target).annotations
         return split.ids, annotations, categories.box_labels(annotations, self.class_names, name)
 
-    def _root(self, named: NamedFiles) -> Path | None:
+    def _root(self, named: NamedFiles) -> Root | None:
         names_files = any(annotations for annotations, _ in named.values())
-        return optional_path(self.root) or (None if names_files else data_folder() / "coco")
+        return optional_root(self.root) or (None if names_files else data_folder() / "coco")
 
     def _check_pipelines(self) -> None:
         train, evaluation = self.loaders.train_pipeline, self.loaders.eval_pipeline
@@ -192,4 +198,4 @@ class DemoCocoDataModule(CocoDataModule):
     written_arguments = ("root",)
 
     def _root(self, named: NamedFiles) -> Path:
-        return write_demo_scenes(optional_path(self.root) or cache_folder())
+        return write_demo_scenes(user_path(str(self.root or cache_folder())))

@@ -1,5 +1,6 @@
 """A dataset as a run uses it: under one class map, less its bad images, and divided into the run's splits."""
 
+import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,7 @@ class Contents:
         open_dataset: gives the dataset, for the class map if one is known and otherwise for none.
         tasks: those that the DataModule serves, by name.
         wanted_task: the name of the one that the user has asked for.
+        wanted_columns: those that batches are to carry. By default all that the dataset has, but for its groups.
         given_classes: the class map that the user has asked for.
         takes_checkpoints_classes: whether a checkpoint's class map replaces the data's, which may lack classes.
     """
@@ -43,6 +45,7 @@ class Contents:
     splitting: Splitting
     tasks: Mapping[str, Task]
     wanted_task: str | None = None
+    wanted_columns: Sequence[str] = ()
     given_classes: list[str] | None = None
     takes_checkpoints_classes: bool = False
     base_decoding: Decoding = field(default_factory=Decoding)
@@ -50,6 +53,7 @@ class Contents:
 
     def __post_init__(self) -> None:
         self.read_splits: dict[str, Split] = {}
+        self.is_only_evaluated = False
         self._checkpoint_classes: list[str] | None = None
         self._scored_state: Mapping[str, Any] | None = None  # of the checkpoint that is being evaluated
         self._scored_split: Split | None = None
@@ -99,6 +103,8 @@ class Contents:
 
     def samples(self, name: str) -> Split:
         """One split. While a checkpoint is evaluated, what is held out of the train set is what its run held out."""
+        if name in ("val", "test") and self.is_scored_whole:
+            return self._whole_for_scoring()
         if name not in self.origins:
             remedy = self.dataset.advice_without_train() if name == "train" else REMEDIES.get(name, "")
             raise ConfigError(f"This DataModule has no {name} split, only {', '.join(self.origins)}. {remedy}")
@@ -110,6 +116,25 @@ class Contents:
             train, val = self.read_splits["train"], self.read_splits["val"]
             self._scored_split = held_out.as_in_checkpoint(train, val, self._scored_state, self.train_identity)
         return self._scored_split
+
+    @property
+    def is_scored_whole(self) -> bool:
+        """Whether the dataset has no splits and is only evaluated, as ImageNet-A is."""
+        return self.is_only_evaluated and list(self.origins) == ["train"] and not self.dataset.has_named_splits
+
+    def _whole_for_scoring(self) -> Split:
+        saved = self._scored_state
+        if saved and (saved["dataset"] == self.train_identity["dataset"] or saved.get("root") == self._root_digest):
+            raise ConfigError(
+                "This DataModule has no val split, and the checkpoint was trained on its images.\n"
+                "Set root to other images, or train with val_size."
+            )
+        return self.samples("train")
+
+    @property
+    def _root_digest(self) -> str:
+        root = self.dataset.root or self.samples("train").store.root
+        return f"{zlib.crc32(os.fsencode(root.resolve())):08x}" if root else ""
 
     @property
     def holds_out(self) -> bool:
@@ -161,6 +186,8 @@ class Contents:
     def identity(self) -> dict[str, Any]:
         """That, and what evaluating a checkpoint needs to know of its data."""
         identity = self.train_identity | {"task": self.task.name}
+        if not self.dataset.has_named_splits:
+            identity["root"] = self._root_digest
         if self.holds_out:
             identity["held_out"] = held_out.describe(self.read_splits["val"])
         return identity
@@ -214,4 +241,15 @@ class Contents:
                 f"No image of the {stored} split is both readable and in a class that is kept.\n"
                 f"Check {split.store.root or 'the dataset'}."
             )
-        return self.task.prepare(split.changed(ids=np.flatnonzero(usable), target=target), stored)
+        split = split.changed(ids=np.flatnonzero(usable), target=target)
+        if stored == self.origins.get("train"):
+            split.groups = self.splitting.groups_in(split)
+        split.columns = self._carried(split, stored)
+        return self.task.prepare(split, stored)
+
+    def _carried(self, split: Split, stored: str) -> dict[str, Field]:
+        if not self.wanted_columns:
+            return {name: column for name, column in split.columns.items() if name != self.splitting.group_by}
+        if stored == "train" and (unknown := [name for name in self.wanted_columns if name not in split.columns]):
+            raise ConfigError(f"This dataset has no column {unknown[0]}.\nName a table that has it, or unset columns.")
+        return {name: split.columns[name] for name in self.wanted_columns if name in split.columns}

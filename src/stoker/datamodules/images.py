@@ -1,4 +1,4 @@
-"""Images of any size with a target for each: in folders, in a pack, or in a dataset of your own."""
+"""Images of any size with a target for each: in folders, tables, shards, a pack or a dataset of your own."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -11,15 +11,16 @@ from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.contents import Contents
 from stoker.datamodules.options import FileOptions, PathLike
 from stoker.datamodules.recipes import Photos, completed, traits_of
+from stoker.datamodules.splitting import BY_FOLDER
 from stoker.errors import ConfigError
 from stoker.formats.dataset import Dataset
 from stoker.formats.demo import write_demo_photos
 from stoker.formats.folders.dataset import FolderOptions
-from stoker.formats.folders.layouts import FORMATS
-from stoker.formats.opening import open_images, open_own
+from stoker.formats.opening import IMAGE_FORMATS, open_images, open_own
 from stoker.formats.own_datasets import ItemOptions
 from stoker.storage import cache_folder, data_folder, optional_path, user_path
 from stoker.stores.items import Indexable
+from stoker.stores.roots import Root, optional_root, user_root
 from stoker.tasks.images import IMAGE_TASKS
 
 
@@ -30,19 +31,17 @@ class ImageDataModule(FileOptions, StokerDataModule):
     A size, interpolation, scale or aspect that is None follows `data_config`, or else ImageNet's usual one.
 
     Args:
-        root: holds train and val, a folder for each class, images alone, or a pack.
+        root: a folder of splits, classes, listed images or shards; a pack; a pattern of shards; or an `hf://` URL.
         image_size: a side, or a height and width.
         train: in place of `root`, anything with `__len__` and `__getitem__` that gives an image and its target, as a
             tuple or a dict. The image is a path, encoded bytes, a Pillow image or a uint8 array.
         val: the same for validation.
         test: the same for the test.
         task: `classification`, `multilabel`, `regression` or `unlabelled`. By default the targets tell.
-        image_column: the key of the image in an item that is a dict, unless it is a usual one.
-        target: the key of its target likewise, or several keys.
-        columns: more keys, or places in a tuple, whose values a batch carries along in a dict.
+        columns: more columns, keys or places in a tuple, whose values a batch carries along in a dict.
         worker_type: who calls `__getitem__`: `threads`, `processes`, or `auto` for processes if it is slow or random.
-        format: `class_folders` or `split_folders` where the folders leave a doubt, or a function from the root to a
-            `stoker.formats.Dataset`.
+        format: `class_folders`, `split_folders`, `table`, `huggingface` or `webdataset` where the root leaves a doubt,
+            or a function from the root to a `stoker.formats.Dataset`.
         val_labels: the label file of a flat validation folder, if it is not in a usual place.
         subset_classes: keep this many classes, chosen by `split_seed`.
         subset_fraction: keep this share of each class's train images, chosen by `split_seed`.
@@ -57,15 +56,13 @@ class ImageDataModule(FileOptions, StokerDataModule):
         eval_vflip: whether it turns half of them upside down.
     """
 
-    root: PathLike | None = None
+    root: PathLike | Root | None = None
     image_size: int | Sequence[int] | None = None
     _: KW_ONLY
     train: Indexable | None = None
     val: Indexable | None = None
     test: Indexable | None = None
     task: str | None = None
-    image_column: str | None = None
-    target: str | int | Sequence[str | int] | None = None
     columns: Sequence[str | int] = ()
     worker_type: str = "auto"
     format: str | Callable[[Path], Dataset] | None = None
@@ -91,6 +88,9 @@ class ImageDataModule(FileOptions, StokerDataModule):
         "val",
         "test",
         "format",
+        "table",
+        "split_column",
+        "group_by",
         "image_column",
         "target",
         "columns",
@@ -100,7 +100,7 @@ class ImageDataModule(FileOptions, StokerDataModule):
     def __post_init__(self) -> None:
         checks.choice("task", self.task, (None, *IMAGE_TASKS))
         own = {name: given for name in self._datasets if (given := vars(self)[name]) is not None}
-        self.root = root = optional_path(self.root) if own else self._root()
+        self.root = root = optional_root(self.root) if own else self._root()
         self.val_labels, self.unlabelled = optional_path(self.val_labels), optional_path(self.unlabelled)
         splitting = self._splitting(
             subset_classes=checks.optional_integer("subset_classes", self.subset_classes, 1),
@@ -108,10 +108,11 @@ class ImageDataModule(FileOptions, StokerDataModule):
             trains_on_unlabelled=self._trains_on_unlabelled,
         )
         contents = Contents(
-            open_dataset=self._own_datasets(own) if own else self._files_under(user_path(root or "")),
+            open_dataset=self._own_datasets(own) if own else self._files_under(root or Path()),
             splitting=splitting,
             tasks=IMAGE_TASKS,
             wanted_task=self.task,
+            wanted_columns=_keys(self.columns),
             **self._file_handling(exif_orientation=self.exif_orientation),
         )
         recipe = self._recipe()
@@ -124,24 +125,34 @@ class ImageDataModule(FileOptions, StokerDataModule):
             train_cache_gb=self.train_cache_gb,
         )
 
-    def _root(self) -> Path:
+    def _root(self) -> Root:
         if self.root is None and self.unlabelled is None:
             raise ConfigError("Set root to a folder of images, or give a dataset of your own as train.")
-        return data_folder() / "images" if self.root is None else user_path(self.root)
+        return data_folder() / "images" if self.root is None else user_root(self.root)
 
-    def _files_under(self, root: Path) -> Callable[[Sequence[str]], Dataset]:
-        self._refuse_unread(image_column=None, target=None, columns=(), worker_type="auto", beside="root")
-        own_format = self.format if callable(self.format) else None
-        options = FolderOptions(
+    def _files_under(self, root: Root) -> Callable[[Sequence[str]], Dataset]:
+        self._refuse_unread(worker_type="auto", beside="root")
+        format = self.format if callable(self.format) else checks.choice("format", self.format, (None, *IMAGE_FORMATS))
+        tables = self._table_options(self._read_columns, self.task)
+        folders = FolderOptions(
             val_labels=optional_path(self.val_labels),
             unlabelled=optional_path(self.unlabelled),
-            format=None if callable(self.format) else checks.choice("format", self.format, (None, *FORMATS)),
+            format=None if callable(format) else format,
             has_labels=self.task != "unlabelled",
+            label_column=next(iter(tables.named_targets), None),
         )
-        return partial(open_images, root, own_format, options)
+        return partial(open_images, root, format, folders, tables)
+
+    @property
+    def _read_columns(self) -> list[str]:
+        """Those that batches carry, and the one with the groups."""
+        groups = [] if self.group_by in (None, BY_FOLDER) else [str(self.group_by)]
+        return list(dict.fromkeys([*_keys(self.columns), *groups]))
 
     def _own_datasets(self, own: dict[str, Indexable]) -> Callable[[Sequence[str]], Dataset]:
-        self._refuse_unread(root=None, format=None, val_labels=None, beside="a dataset of your own")
+        self._refuse_unread(
+            root=None, format=None, val_labels=None, table=None, split_column=None, beside="a dataset of your own"
+        )
         for name, dataset in own.items():
             if isinstance(dataset, str | Path | dict) or not all(
                 hasattr(dataset, part) for part in ("__len__", "__getitem__")
@@ -153,7 +164,7 @@ class ImageDataModule(FileOptions, StokerDataModule):
         options = ItemOptions(
             image_column=self.image_column,
             target=None if self.target is None else _keys(self.target),
-            columns=_keys(self.columns),
+            columns=self._read_columns,
             task=self.task,
             worker_type=checks.choice("worker_type", self.worker_type, ("auto", "threads", "processes")),
         )
@@ -161,7 +172,7 @@ class ImageDataModule(FileOptions, StokerDataModule):
 
     def _refuse_unread(self, beside: str, **unset: object) -> None:
         for name, default in unset.items():
-            if vars(self)[name] not in (default, []):
+            if vars(self)[name] is not None if default is None else vars(self)[name] != default:
                 raise ConfigError(f"Nothing reads {name} beside {beside}. Leave it unset.")
 
     def _recipe(self) -> Photos:
@@ -205,8 +216,8 @@ class ImageNetDataModule(ImageDataModule):
 
     _trains_on_unlabelled = False
 
-    def _root(self) -> Path:
-        return data_folder() / "imagenet" if self.root is None else user_path(self.root)
+    def _root(self) -> Root:
+        return data_folder() / "imagenet" if self.root is None else user_root(self.root)
 
 
 @dataclass(eq=False, repr=False)
@@ -216,4 +227,4 @@ class DemoImageNetDataModule(ImageNetDataModule):
     written_arguments = ("root",)
 
     def _root(self) -> Path:
-        return write_demo_photos(optional_path(self.root) or cache_folder())
+        return write_demo_photos(user_path(str(self.root or cache_folder())))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from stoker.datamodules.augmentation import Normalization, Transforms
 from stoker.datamodules.bad_images import BadImages
 from stoker.datamodules.weights import Weights
 from stoker.errors import ConfigError
+from stoker.formats.tables.headers import TableOptions, TableSource
+from stoker.formats.tables.reading import DataFrame
 from stoker.images.conversion import ALPHA_RULES
 from stoker.images.decoding import Decoding
 from stoker.loading.device_batches import DeviceBatches
@@ -44,6 +47,9 @@ class LoaderOptions:
         seed: for order and augmentation. By default that of Lightning's `seed_everything`, or 0.
         val_size: samples, or a fraction, held out of the train set, stratified. A stored validation split then serves
             as the test. `auto` holds out a tenth only if there is none.
+        folds: into how many stratified parts the train set is divided, in place of `val_size`. With `fold`, 5.
+        fold: the part that is held out for validation, from 0.
+        group_by: a column, or `folder`. Images with the same value are never parted by `val_size` or `folds`.
         split_seed: for the splits, which depend on nothing else.
         with_ids: whether batches end with the samples' ids (int64 N). Those for prediction always do.
         test_curve: whether validation also runs over the test set.
@@ -67,6 +73,9 @@ class LoaderOptions:
     num_workers: int | None = None
     seed: int | None = None
     val_size: int | float | str | None = None
+    folds: int | None = None
+    fold: int | None = None
+    group_by: str | None = None
     split_seed: int = 0
     with_ids: bool = False
     test_curve: bool = False
@@ -92,6 +101,10 @@ class FileOptions:
     """What the DataModules for image files take as well.
 
     Args:
+        table: the file or DataFrame that lists the images, or one for each split, if it is not found by itself.
+        image_column: the column or key of the images, unless it is a usual one.
+        target: that of the targets likewise, or a list of those whose values form a row.
+        split_column: the column that says train, val or test, unless it is a usual one.
         data_config: a pretrained model's, as from `timm.data.resolve_model_data_config`, for the statistics and sizes.
         classes: the class map: `imagenet1k`, a file, or names. By default the train split's, or a checkpoint's.
         unlabelled: a folder of images to predict on.
@@ -105,6 +118,10 @@ class FileOptions:
         train_cache_gb: the same for the decoded train set, which is kept only if a rank's part of it holds all images.
     """
 
+    table: PathLike | DataFrame | Mapping[str, PathLike | DataFrame] | None = None
+    image_column: str | None = None
+    target: str | int | Sequence[str | int] | None = None
+    split_column: str | None = None
     data_config: Mapping[str, Any] | None = None
     classes: PathLike | Sequence[str] | None = None
     unlabelled: PathLike | None = None
@@ -115,6 +132,25 @@ class FileOptions:
     alpha: str | None = None
     eval_cache_gb: float | None = None
     train_cache_gb: float | None = None
+
+    def _table_options(self, columns: Sequence[str] = (), task: str | None = None) -> TableOptions:
+        tables: dict[str | None, TableSource] | None = None
+        if isinstance(self.table, Mapping):
+            splits = ("train", "val", "test")
+            tables = {
+                checks.choice("A split in table", name, splits): _source(each) for name, each in self.table.items()
+            }
+        elif self.table is not None:
+            tables = {None: _source(self.table)}
+        target = self.target
+        return TableOptions(
+            tables=tables,
+            image_column=None if self.image_column is None else str(self.image_column),
+            target=None if target is None else str(target) if isinstance(target, str | int) else list(map(str, target)),
+            split_column=None if self.split_column is None else str(self.split_column),
+            columns=columns,
+            task=task,
+        )
 
     def _file_handling(self, *, exif_orientation: bool = True) -> dict[str, Any]:
         """The arguments of `Contents` that these options decide."""
@@ -134,3 +170,12 @@ class FileOptions:
                 most=checks.integer("max_bad_images", self.max_bad_images, 0),
             ),
         }
+
+
+def _source(table: PathLike | DataFrame) -> TableSource:
+    """A path stays relative, as it is looked for under the root first."""
+    if isinstance(table, str | os.PathLike):
+        return Path(table).expanduser()
+    if not hasattr(table, "columns"):
+        raise ConfigError(f"table takes a path or a DataFrame, not a {type(table).__name__}.")
+    return table

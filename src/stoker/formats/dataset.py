@@ -26,11 +26,13 @@ class Split:
 
     Attributes:
         ids: the samples that are used, by default all.
+        groups: for each image a number, shared by those that must not be parted between splits; or None.
         missing: the images that the dataset names, but that were not found.
         upright: whether its targets are for images turned by EXIF; None if they do not depend on it.
         image_sizes: N x 2, the sizes that its targets were read for, or 0; None if they do not depend on them.
     """
 
+    groups: Ids | None = None
     missing: Sequence[str] = ()
     upright: bool | None = None
     image_sizes: Ids | None = None
@@ -68,11 +70,13 @@ class Dataset:
     Attributes:
         description: its format, in words.
         root: the folder that it is under, if it has one.
+        has_named_splits: False if its images are in no split, and so may be evaluated on as well as trained on.
         why_not_packed: the reason, if making a pack of it would be a mistake.
     """
 
     description = "a format of your own"
     root: Path | None = None
+    has_named_splits = True
     why_not_packed: str | None = None
 
     def __init__(

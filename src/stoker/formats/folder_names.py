@@ -50,8 +50,12 @@ class FolderName:
     @property
     def split(self) -> str | None:
         """The one split that it mentions, unless it holds that split's targets."""
+        return None if self.has(TARGET_WORDS) else self.mentioned_split
+
+    @property
+    def mentioned_split(self) -> str | None:
         splits = {SPLIT_WORDS[word] for word in self.words if word in SPLIT_WORDS}
-        return splits.pop() if len(splits) == 1 and not self.has(TARGET_WORDS) else None
+        return splits.pop() if len(splits) == 1 else None
 
     @property
     def rank(self) -> int | None:

@@ -1,35 +1,133 @@
 """Tell a dataset's format from its root, and open it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from stoker.errors import ConfigError, DataError
-from stoker.formats.coco.dataset import CocoDataset, NamedFiles, images_without_boxes
+from stoker.formats.boxes import coco_layouts, voc, yolo
+from stoker.formats.boxes.coco_layouts import NamedFiles
+from stoker.formats.boxes.dataset import BoxDataset, Sources, images_without_boxes
+from stoker.formats.boxes.tables import BoxTables, shard_sources
 from stoker.formats.dataset import Dataset, Split
+from stoker.formats.folder_contents import Folder
+from stoker.formats.folders import layouts
 from stoker.formats.folders.dataset import FolderDataset, FolderOptions, images_in
 from stoker.formats.own_datasets import ItemOptions, OwnDatasets
 from stoker.formats.packs import PackDataset
+from stoker.formats.shards.dataset import ShardDataset
+from stoker.formats.shards.finding import Shards, are_shards, is_pattern, shards_at
+from stoker.formats.shards.huggingface import image_columns, schema_of
+from stoker.formats.tables import reading
+from stoker.formats.tables.dataset import open_tables
+from stoker.formats.tables.headers import TableOptions, TableSource
+from stoker.formats.tables.locating import Tables, tables_under
 from stoker.stores.items import Indexable
 from stoker.stores.packs.format import is_pack
+from stoker.stores.roots import Root, on_disk
 
 Format = Callable[[Path], Dataset]
 
+SHARD_ENDINGS = {"webdataset": (".tar",), "huggingface": (".parquet", ".arrow")}
+IMAGE_FORMATS = (*layouts.FORMATS, "table", *SHARD_ENDINGS)
+DETECTION_FORMATS = {
+    "coco": "COCO annotations",
+    "yolo": "YOLO labels",
+    "voc": "Pascal VOC annotations",
+    "table": "a table of boxes",
+    "huggingface": "Hugging Face shards",
+}
+MAX_WRAPPERS = 3
 
-def open_images(root: Path, own_format: Format | None, options: FolderOptions, classes: Sequence[str]) -> Dataset:
+
+def open_images(
+    root: Root, format: str | Format | None, folders: FolderOptions, tables: TableOptions, classes: Sequence[str]
+) -> Dataset:
     """The dataset under `root`. `classes` is the class map, if one is known already."""
-    try:
-        if own_format:
-            dataset = own_format(root)
-        elif is_pack(root):
-            dataset = PackDataset(root, options, classes)
+    with _explained():
+        path = on_disk(root)
+        if callable(format):
+            _refuse_table_options(tables, "a format of your own")
+            dataset = format(path)
+        elif is_pack(path):
+            _refuse_table_options(replace(tables, target=None) if folders.val_labels else tables, "a pack")
+            dataset = PackDataset(path, folders, classes)
+        elif listed := _listed_images(path, format, folders, tables, classes):
+            dataset = listed
         else:
-            return FolderDataset(root, options, classes)
-    except OSError as error:
-        raise DataError(f"Cannot read {error.filename}: {error.strerror}.\nCheck root and its permissions.") from error
+            dataset = FolderDataset(path, folders, classes)
+            _refuse_table_options(replace(tables, target=None) if dataset.val_labels else tables, "folders")
+            return dataset
     if not isinstance(dataset, Dataset):
         raise ConfigError(f"A format must return a stoker.formats.Dataset, not a {type(dataset).__name__}.")
-    return _with_unlabelled(dataset, options.unlabelled, _without_targets)
+    return _with_unlabelled(dataset, folders.unlabelled, _without_targets)
+
+
+def _listed_images(
+    root: Path, format: str | None, folders: FolderOptions, options: TableOptions, classes: Sequence[str]
+) -> Dataset | None:
+    """The dataset of shards or tables, or None for one of folders. Class folders go first, unless a column is named."""
+    if format in layouts.FORMATS or folders.val_labels or not (root.exists() or is_pattern(root)):
+        return None
+    names_columns = options.tables or options.image_column or options.target or options.split_column or options.columns
+    if format is None and not names_columns and root.is_dir() and _holds_classes(root, folders, classes):
+        return None
+    if format != "table" and not options.tables and (shards := _shards(root, format)):
+        return ShardDataset(shards, options, classes)
+    if format is None and not names_columns and root.is_dir() and not folders.has_labels:
+        return None
+    if tables := _tables(root, format, options):
+        return open_tables(root.parent if root.is_file() else root, tables, options, classes)
+    return None
+
+
+def _holds_classes(root: Path, options: FolderOptions, classes: Sequence[str]) -> bool:
+    with suppress(DataError):
+        folders = FolderDataset(root, replace(options, has_labels=True), classes)
+        return len(folders.class_names) > 1
+    return False
+
+
+def _shards(root: Path, format: str | None) -> Shards | None:
+    for kind, endings in SHARD_ENDINGS.items():
+        if format in (None, kind) and (shards := shards_at(root, endings)):
+            paths = [shards.root / file for file in shards.files]
+            if kind == "webdataset" and (format or is_pattern(root) or are_shards(paths)):
+                return shards
+            if kind == "huggingface" and (format or image_columns(schema_of(paths[0]))):
+                return shards
+    if format in SHARD_ENDINGS or is_pattern(root):
+        raise DataError(f"There are no tars, Parquet or Arrow files with images at {root}.\nCheck root and format.")
+    return None
+
+
+def _tables(root: Path, format: str | None, options: TableOptions) -> Tables:
+    if options.tables:
+        return {
+            split: root / source if isinstance(source, Path) and (root / source).exists() else _absolute(source)
+            for split, source in options.tables.items()
+        }
+    found: Tables = tables_under(root) if root.is_dir() else {None: root} if root.suffix in reading.ENDINGS else {}
+    if format == "table" and not found:
+        raise DataError(f"There is no table in {root}.\nSet table to the file that lists the images.")
+    return found
+
+
+def _absolute(source: TableSource) -> TableSource:
+    return source.absolute() if isinstance(source, Path) else source
+
+
+def _refuse_table_options(options: TableOptions, beside: str) -> None:
+    given = {
+        "table": options.tables,
+        "image_column": options.image_column,
+        "target": options.target,
+        "split_column": options.split_column,
+    }
+    if name := next((name for name, value in given.items() if value is not None), None):
+        raise ConfigError(f"Nothing reads {name} beside {beside}. Leave it unset.")
 
 
 def open_own(
@@ -39,31 +137,105 @@ def open_own(
     return _with_unlabelled(OwnDatasets(given, options, classes), unlabelled, _without_targets)
 
 
-def open_boxes(
-    root: Path | None,
-    named: NamedFiles,
-    unlabelled: Path | None,
-    box_frame: str,
-    box_format: str | None,
-    _classes: Sequence[str],
-) -> Dataset:
-    """The detection dataset under `root`, or in the `named` files."""
+@dataclass(frozen=True, kw_only=True)
+class BoxOptions:
+    """What the user has said about a dataset of boxes. `named` has COCO files that take the place of those found."""
+
+    format: str | None
+    named: NamedFiles
+    tables: TableOptions
+    unlabelled: Path | None
+    box_frame: str
+    box_format: str | None
+
+
+def open_boxes(root: Root | None, options: BoxOptions, _classes: Sequence[str]) -> Dataset:
+    """The detection dataset under `root`, or in the named files."""
     dataset: Dataset
-    if root is not None and is_pack(root):
-        if any(path for paths in named.values() for path in paths):
-            raise ConfigError(f"The pack {root} holds its images and annotations. Leave their paths unset.")
-        dataset = PackDataset(root)
-        if dataset.task != "detection":
-            raise ConfigError(f"The pack {root} holds no boxes. Use data=images.")
-    else:
-        is_only_to_predict = root is not None and unlabelled is not None and not root.exists()
-        dataset = CocoDataset(None if is_only_to_predict else root, named, box_frame, box_format)
-    return _with_unlabelled(dataset, unlabelled, images_without_boxes)
+    with _explained():
+        path = None if root is None else on_disk(root)
+        if path is not None and is_pack(path):
+            if any(each for paths in options.named.values() for each in paths):
+                raise ConfigError(f"The pack {path} holds its images and annotations. Leave their paths unset.")
+            _refuse_table_options(options.tables, "a pack")
+            dataset = PackDataset(path)
+            if dataset.task != "detection":
+                raise ConfigError(f"The pack {path} holds no boxes. Use data=images.")
+        else:
+            if path is not None and options.unlabelled is not None and not (path.exists() or is_pattern(path)):
+                path = None  # as only predictions are wanted
+            format, sources = _box_sources(path, options)
+            dataset = BoxDataset(path, DETECTION_FORMATS[format], sources, options.box_frame, options.box_format)
+    return _with_unlabelled(dataset, options.unlabelled, images_without_boxes)
+
+
+def _box_sources(root: Path | None, options: BoxOptions) -> tuple[str, Sources]:
+    names_files = any(each for paths in options.named.values() for each in paths)
+    format = options.format or ("table" if options.tables.tables else "coco" if names_files else None)
+    if root is not None and format is None:
+        root, format = _unwrapped(root)
+    if names_files and format != "coco":
+        raise ConfigError(f"Annotations and folders are named by split for COCO's format only, not for {format}.")
+    if root is None or format in (None, "coco"):
+        _refuse_table_options(options.tables, DETECTION_FORMATS["coco"])
+        return "coco", coco_layouts.sources(root, options.named)
+    if format == "huggingface" and (shards := _shards(root, format)):
+        return format, shard_sources(shards, options.tables)
+    if format == "table":
+        tables, home = _tables(root, format, options.tables), root.parent if root.is_file() else root
+        return format, BoxTables(home, tables, options.tables, options.box_format).sources()
+    _refuse_table_options(options.tables, DETECTION_FORMATS[str(format)])
+    if options.box_format:
+        raise ConfigError(f"The layout of {DETECTION_FORMATS[str(format)]} is fixed. Leave box_format unset.")
+    return str(format), (yolo if format == "yolo" else voc).sources(root)
+
+
+def _unwrapped(root: Path) -> tuple[Path, str | None]:
+    """The folder beneath those that only wrap a dataset of boxes, and its format."""
+    if is_pattern(root):
+        return root, "huggingface"
+    if not root.is_dir():
+        by_ending = {".yaml": "yolo", ".yml": "yolo", ".csv": "table", ".tsv": "table", ".arrow": "huggingface"}
+        return root, "huggingface" if root.suffix == ".parquet" else by_ending.get(root.suffix.lower())
+    inner = root
+    for _ in range(MAX_WRAPPERS):
+        if format := _declared_format(inner):
+            return inner, format
+        if len(subfolders := Folder(inner).subfolders) != 1 or not (inner := inner / next(iter(subfolders))).is_dir():
+            break
+    return root, _format_by_contents(root)
+
+
+def _declared_format(root: Path) -> str | None:
+    """By the names in this very folder."""
+    if coco_layouts.has_annotations(root):
+        return "coco"
+    if yolo.description_in(root):
+        return "yolo"
+    return "voc" if (root / "Annotations").is_dir() and (root / "JPEGImages").is_dir() else None
+
+
+def _format_by_contents(root: Path) -> str | None:
+    if next(voc.xml_files(root), None):
+        return "voc"
+    if yolo.has_label_files(root):
+        return "yolo"
+    if (shards := _shards(root, None)) and shards.ending != ".tar":
+        return "huggingface"
+    return "table" if tables_under(root) else None
 
 
 def as_it_is(dataset: Dataset, _classes: Sequence[str]) -> Dataset:
     """For a dataset that needs no opening."""
     return dataset
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename}: {error.strerror}.\nCheck root and its permissions.") from error
 
 
 def _with_unlabelled(dataset: Dataset, folder: Path | None, read: Callable[[Path], Split]) -> Dataset:

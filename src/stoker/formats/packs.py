@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stoker.errors import ConfigError, DataError
-from stoker.formats.coco.dataset import split_of_boxes
+from stoker.formats.boxes.dataset import split_of_boxes
 from stoker.formats.dataset import Dataset, Split
 from stoker.formats.folders.dataset import FolderOptions, one_class_error
 from stoker.formats.folders.label_files import read_label_file
@@ -16,10 +16,8 @@ from stoker.targets import categories
 from stoker.targets.annotations import Annotations
 from stoker.targets.base import Field
 from stoker.targets.boxes import Boxes
-from stoker.targets.classes import Classes, ClassSets, NoTargets
-from stoker.targets.values import Column, Numbers
-
-FIELDS: dict[str, type[Field]] = {kind.kind: kind for kind in (Classes, NoTargets, ClassSets, Numbers, Column, Boxes)}
+from stoker.targets.classes import Classes
+from stoker.targets.kinds import FIELDS
 
 
 def index_of(dataset: Dataset) -> tuple[dict[str, object], dict[str, np.ndarray]]:
@@ -39,7 +37,8 @@ def index_of(dataset: Dataset) -> tuple[dict[str, object], dict[str, np.ndarray]
         }
         parts = {"files": split.store.names.to_arrays()} | {key: field.to_arrays() for key, field in fields.items()}
         arrays |= {f"{name}/{part}/{key}": values for part, named in parts.items() for key, values in named.items()}
-    return {"splits": sizes, "fields": kinds, "task": dataset.task, "class_names": dataset.class_names}, arrays
+    about = {"splits": sizes, "fields": kinds, "task": dataset.task, "class_names": dataset.class_names}
+    return about, arrays
 
 
 class PackDataset(Dataset):
@@ -49,6 +48,7 @@ class PackDataset(Dataset):
         self.pack, self._options = Pack(root), options or FolderOptions()
         about = self.pack.about
         self.description = f"a pack ({about['settings']['mode']})"
+        self.has_named_splits = about.get("has_named_splits", True)
         self.why_not_packed = f"{root} is a pack already. Set root to the original images."
         super().__init__({name: partial(self._read, name) for name in about["splits"]})
         if self.pack.version > 1:
@@ -102,4 +102,10 @@ class PackDataset(Dataset):
             raise ConfigError(
                 f"val_labels is set, but the pack {self.pack.root} has no flat val split.\nLeave it unset."
             )
-        self.add_split("val", Split(store, Classes.from_names(read_label_file(label_file, list(store.names), classes))))
+        self.add_split(
+            "val",
+            Split(
+                store,
+                Classes.from_names(read_label_file(label_file, list(store.names), classes, self._options.label_column)),
+            ),
+        )

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from stoker.kernels.compiler import kernel, subroutine
 
 Planes = NDArray[np.uint8]
+Blend = tuple[np.float32, np.float32]  # a factor, and what is added before the result is cut to a whole level
 
 
 @subroutine
-def _blend(base: np.uint8, value: np.uint8, factor: np.float32) -> np.uint8:
-    mixed = np.float32(base) + factor * (np.float32(value) - np.float32(base))
+def _blend(base: np.uint8, value: np.uint8, blend: Blend) -> np.uint8:
+    factor, rounding = blend
+    mixed = np.float32(base) + factor * (np.float32(value) - np.float32(base)) + rounding
     return np.uint8(min(max(np.int32(mixed), np.int32(0)), np.int32(255)))
 
 
@@ -33,38 +35,38 @@ def make_grey(images: NDArray[np.uint8]) -> None:
 
 
 @subroutine
-def _blend_with_grey(planes: Planes, grey: np.uint8, factor: np.float32) -> None:
+def _blend_with_grey(planes: Planes, grey: np.uint8, blend: Blend) -> None:
     values = planes.reshape(planes.size)
     for at in range(values.size):
-        values[at] = _blend(grey, values[at], factor)
+        values[at] = _blend(grey, values[at], blend)
 
 
 @subroutine
-def brightness(planes: Planes, factor: np.float32) -> None:
-    _blend_with_grey(planes, np.uint8(0), factor)
+def brightness(planes: Planes, blend: Blend) -> None:
+    _blend_with_grey(planes, np.uint8(0), blend)
 
 
 @subroutine
-def contrast(planes: Planes, factor: np.float32) -> None:
+def contrast(planes: Planes, blend: Blend) -> None:
     red, green, blue = planes[0], planes[1], planes[2]
     total = 0
     for at in range(red.size):
         total += grey_of(red[at], green[at], blue[at])
-    _blend_with_grey(planes, np.uint8(total / red.size + 0.5), factor)
+    _blend_with_grey(planes, np.uint8(total / red.size + 0.5), blend)
 
 
 @subroutine
-def saturation(planes: Planes, factor: np.float32) -> None:
+def saturation(planes: Planes, blend: Blend) -> None:
     red, green, blue = planes[0], planes[1], planes[2]
     for at in range(red.size):
         grey = grey_of(red[at], green[at], blue[at])
-        red[at] = _blend(grey, red[at], factor)
-        green[at] = _blend(grey, green[at], factor)
-        blue[at] = _blend(grey, blue[at], factor)
+        red[at] = _blend(grey, red[at], blend)
+        green[at] = _blend(grey, green[at], blend)
+        blue[at] = _blend(grey, blue[at], blend)
 
 
 @subroutine
-def sharpness(planes: Planes, original: Planes, width: int, factor: np.float32) -> None:
+def sharpness(planes: Planes, original: Planes, width: int, blend: Blend) -> None:
     """Blend with the image under Pillow's SMOOTH filter, which leaves the border alone. `original` is a copy."""
     size = planes.shape[1]
     for channel in range(3):
@@ -75,7 +77,7 @@ def sharpness(planes: Planes, original: Planes, width: int, factor: np.float32) 
             total = np.int64(above[at]) + above[at + 1] + above[at + 2] + below[at] + below[at + 1] + below[at + 2]
             total += np.int64(level[at]) + 5 * np.int64(level[at + 1]) + level[at + 2]
             smooth = np.uint8(np.uint32((total + 6) * 5042) >> 16)  # total / 13, rounded
-            inner[at] = _blend(smooth, level[at + 1], factor)
+            inner[at] = _blend(smooth, level[at + 1], blend)
         for at in range(0, size, width):
             target[at] = source[at]
             target[at + width - 1] = source[at + width - 1]
@@ -99,7 +101,8 @@ def solarize(planes: Planes, threshold: int) -> None:
 
 
 @subroutine
-def autocontrast(planes: Planes) -> None:
+def autocontrast(planes: Planes, rounding: float) -> None:
+    """Any `rounding` keeps a whole quotient from falling a level short, as it can in floats."""
     for channel in range(3):
         values = planes[channel]
         low, high = np.uint8(255), np.uint8(0)
@@ -107,7 +110,7 @@ def autocontrast(planes: Planes) -> None:
             low, high = min(low, values[at]), max(high, values[at])
         if low < high:
             scale = 255.0 / (np.float64(high) - np.float64(low))
-            offset = -np.float64(low) * scale
+            offset = -np.float64(low) * scale + rounding / 255
             for at in range(values.size):
                 values[at] = np.uint8(np.int32(np.float64(values[at]) * scale + offset))
 

@@ -33,19 +33,22 @@ class Opcode(IntEnum):
 
 
 @subroutine
-def _run_pointwise(planes: NDArray[np.uint8], opcode: int, value: float, counts: NDArray[np.int32]) -> None:
+def _run_pointwise(
+    planes: NDArray[np.uint8], opcode: int, value: float, rounding: float, counts: NDArray[np.int32]
+) -> None:
+    blend = np.float32(value), np.float32(rounding)
     if opcode == Opcode.BRIGHTNESS:
-        colour.brightness(planes, np.float32(value))
+        colour.brightness(planes, blend)
     elif opcode == Opcode.CONTRAST:
-        colour.contrast(planes, np.float32(value))
+        colour.contrast(planes, blend)
     elif opcode == Opcode.SATURATION:
-        colour.saturation(planes, np.float32(value))
+        colour.saturation(planes, blend)
     elif opcode == Opcode.POSTERIZE:
         colour.posterize(planes, int(value))
     elif opcode == Opcode.SOLARIZE:
         colour.solarize(planes, int(value))
     elif opcode == Opcode.AUTOCONTRAST:
-        colour.autocontrast(planes)
+        colour.autocontrast(planes, rounding)
     elif opcode == Opcode.EQUALIZE:
         colour.equalize(planes, counts)
     elif opcode == Opcode.HUE:
@@ -58,12 +61,14 @@ def run_steps(
     chosen: NDArray[np.int64],
     steps: NDArray[np.float64],
     fill: NDArray[np.uint8],
+    rounding: float,
     original: NDArray[np.uint8],
     counts: NDArray[np.int32],
 ) -> None:
     """Apply `steps[chosen[n, 0]]`, `steps[chosen[n, 1]]`, ... to image n of N x 3 x H x W, in place.
 
-    `steps` is S x STEP_WIDTH. `original` (3 x H x W) and `counts` (3 x 256) are scratch space.
+    `steps` is S x STEP_WIDTH. `rounding` is 0.5 to round blended levels, or 0 to cut them off.
+    `original` (3 x H x W) and `counts` (3 x 256) are scratch space.
     """
     _, _, height, width = images.shape
     original_planes = original.reshape(3, height * width)
@@ -74,13 +79,13 @@ def run_steps(
             step = steps[chosen[row, turn]]
             opcode = int(step[0])
             if opcode < Opcode.SHARPNESS:
-                _run_pointwise(planes, opcode, step[1], counts)
+                _run_pointwise(planes, opcode, step[1], rounding, counts)
                 continue
             for channel in range(3):
                 for at in range(height * width):
                     original_planes[channel, at] = planes[channel, at]
             if opcode == Opcode.SHARPNESS:
-                colour.sharpness(planes, original_planes, width, np.float32(step[1]))
+                colour.sharpness(planes, original_planes, width, (np.float32(step[1]), np.float32(rounding)))
             elif opcode == Opcode.SHIFT:
                 copy_window(original, -int(step[2]), -int(step[1]), np.bool_(False), fill, image)
             elif opcode == Opcode.WARP_NEAREST:

@@ -90,6 +90,12 @@ class Loader:
         """The ids of the split's samples. Lightning's batch-size finder reads its length."""
         return self.stream.order.ids
 
+    @cached_property
+    def present_labels(self) -> NDArray[np.int64]:
+        """The classes that the split has any sample of, on all ranks together."""
+        labels = np.unique(self.stream.plain.builder.split.target.strata()[self.dataset])
+        return labels[labels >= 0]
+
     @property
     def batch_sampler(self) -> SimpleNamespace:
         """Where DeepSpeed looks for a rank's batch size, and Lightning for `set_epoch`."""

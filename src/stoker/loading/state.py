@@ -13,7 +13,7 @@ VERSION = 1
 _FIXED = {
     "classes": ("class map", "Use the data that it was trained on"),
     "dataset": ("dataset", "Use the data that it was trained on"),
-    "split": ("split", "Use the same split, val_size and split_seed"),
+    "split": ("split", "Use the same split, val_size, fold, group_by and split_seed"),
     "shuffle": ("shuffling", "Set shuffle={saved}"),
     "weights": ("weighting", "Use the same weights"),
     "seed": ("seed", "Set seed={saved}"),
@@ -39,6 +39,7 @@ class _State(msgspec.Struct):
     held_out: str = ""
     preprocessing: str = ""
     task: str = ""
+    root: str = ""
 
 
 def state_of(identity: Mapping[str, object], seed: int, global_batch_size: int) -> dict[str, Any]:

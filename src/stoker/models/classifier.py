@@ -27,6 +27,8 @@ class Classifier(StokerModule):
         task: `classification`, `multilabel` or `regression`. By default that of the Trainer's data.
         target_scale: for regression, the K means and the K deviations of the targets, to which the outputs are scaled.
         label_smoothing: for the training loss.
+        mask_absent_classes: whether scores count only the outputs of the classes that the scored split has, as those
+            of ImageNet-A and ImageNet-R do.
         optimization: the arguments of `Optimization`.
     """
 
@@ -39,12 +41,14 @@ class Classifier(StokerModule):
         task: str | None = None,
         target_scale: Sequence[Sequence[float]] | None = None,
         label_smoothing: float = 0.0,
+        mask_absent_classes: bool = False,
         **optimization: Any,
     ) -> None:
         super().__init__()
         self.network = network
         self.task = checks.choice("task", task, (None, *self.tasks))
         self.label_smoothing = checks.number("label_smoothing", label_smoothing, 0, 1)
+        self.mask_absent_classes = checks.flag("mask_absent_classes", mask_absent_classes)
         self.optimization = Optimization.for_model(self, optimization)
         # No buffer, which true half precision would round.
         self._scale = (
@@ -140,9 +144,22 @@ class Classifier(StokerModule):
         self.log_loss(f"{name}/loss", loss, len(images))
         return loss
 
+    def _mask(self, split: str, outputs: Tensor) -> Tensor:
+        """0 for each class that the split has, and minus infinity for the others."""
+        given = self.trainer.test_dataloaders if self.trainer.testing else self.trainer.val_dataloaders
+        loaders = given if isinstance(given, list) else [given]
+        loader = next((each for each in loaders if isinstance(each, Loader) and each.name == split), None)
+        if loader is None or loader.task_name != "classification":
+            raise ConfigError("mask_absent_classes needs one of Stoker's loaders, with one class for each image.")
+        present = torch.from_numpy(loader.present_labels).to(outputs.device)
+        return outputs.new_full(outputs.shape[1:], -math.inf).index_fill_(0, present, 0)
+
     def _score(self, batch: Any, split: str) -> None:
         images, targets, *_ = self._columns(batch)
-        for place, (score, arguments) in enumerate(self._objective().updates(self(images).float(), targets).items()):
+        outputs = self(images).float()
+        if self.mask_absent_classes:
+            outputs = outputs + self._mask(split, outputs)
+        for place, (score, arguments) in enumerate(self._objective().updates(outputs, targets).items()):
             metric: Any = self.scores[f"{split}/{score}"]
             metric.update(*arguments)
             self.log(f"{split}/{score}", metric, prog_bar=place == 1, batch_size=len(images), add_dataloader_idx=False)

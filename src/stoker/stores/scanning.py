@@ -1,7 +1,6 @@
 """Make a listing, and keep it in the cache until a folder changes."""
 
 import os
-import tarfile
 from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
@@ -16,6 +15,7 @@ from stoker.stores.caching import Arrays, cache_path, cached_arrays
 from stoker.stores.files import Listing
 from stoker.stores.names import Names
 from stoker.stores.stamps import Stamp, stamp, stamps, wait_out_tick
+from stoker.stores.tars import ReadAt, members, reading
 
 # HEIC cannot be decoded, but is listed so that a folder of phone photos gives an error and not half a dataset.
 EXTENSIONS = (
@@ -135,24 +135,18 @@ class _Scan:
 
     def _tar_file(self, relative: str, folder: str) -> Iterator[_Group]:
         self._watch(relative)
-        try:
-            with tarfile.open(self.root / relative, "r:") as tar:
-                yield from self._tar(tar, relative or ".", folder, 0)
-        except tarfile.TarError as error:
-            raise DataError(
-                f"{self.root / relative} is cut off, damaged or compressed ({error}).\n"
-                "Only plain tars can be read in place. Fetch it again, or unpack it."
-            ) from error
+        with reading(self.root / relative) as (read_at, size):
+            yield from self._tar(read_at, relative or ".", folder, 0, size)
 
-    def _tar(self, tar: tarfile.TarFile, file: str, folder: str, start: int) -> Iterator[_Group]:
+    def _tar(self, read_at: ReadAt, file: str, folder: str, start: int, end: int) -> Iterator[_Group]:
         """`start` is where this tar begins in `file`, as ImageNet's train tar holds one for each class."""
         images: dict[str, list[tuple[str, tuple[int, int]]]] = defaultdict(list, {folder: []})
         inner = {}
-        for member in tar:
+        for member in members(read_at, start, end, self.root / file):
             path = PurePosixPath(folder, member.name)
-            if member.isfile() and not any(map(is_hidden, path.parts)):
+            if not any(map(is_hidden, path.parts)):
                 if is_image(path.name):
-                    images["/".join(path.parts[:-1])].append((path.name, (start + member.offset_data, member.size)))
+                    images["/".join(path.parts[:-1])].append((path.name, (member.offset, member.size)))
                 elif path.suffix == ".tar" and not start:
                     inner[str(path.with_suffix(""))] = member
         for name in sorted({*images, *inner}):
@@ -160,5 +154,5 @@ class _Scan:
                 found = sorted(images[name])
                 yield _Group(name, file, [name for name, _ in found], [extent for _, extent in found])
             if name in inner:
-                with tarfile.open(fileobj=tar.extractfile(inner[name]), mode="r:") as nested:
-                    yield from self._tar(nested, file, name, inner[name].offset_data)
+                _, offset, size = inner[name]
+                yield from self._tar(read_at, file, name, offset, offset + size)

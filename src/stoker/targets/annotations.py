@@ -8,6 +8,8 @@ from typing import Self, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+IGNORED_AREA = -1  # COCO's scores pass over a box whose area is in none of their ranges
+
 
 class Category(TypedDict):
     id: int
@@ -26,6 +28,7 @@ class Annotations:
         boxes: M x 4: left, top, width, height. All are inside their image, and none is empty.
         category_rows: each box's place in `categories`.
         categories: `id`, `name` and `supercategory` of each.
+        text_ids: the images' ids as they are written, or none if those are `image_ids`.
         upright: whether the boxes were drawn on images turned by their EXIF orientation.
         repairs: how often each kind of fault was repaired.
         missing: the records whose file was not found. They are left out.
@@ -40,6 +43,7 @@ class Annotations:
     crowd: NDArray[np.bool_]
     category_rows: NDArray[np.int64]
     categories: list[Category]
+    text_ids: list[str]
     upright: bool
     repairs: dict[str, int]
     missing: list[str]
@@ -57,6 +61,8 @@ class Annotations:
             "repairs": self.repairs,
             "missing": self.missing,
         }
+        if self.text_ids:
+            about["text_ids"] = self.text_ids
         return {
             "image_ids": self.image_ids,
             "sizes": self.sizes,
@@ -82,6 +88,7 @@ class Annotations:
             crowd=arrays["crowd"],
             category_rows=arrays["category_rows"],
             categories=about["categories"],
+            text_ids=about.get("text_ids", []),
             upright=about["upright"],
             repairs=about["repairs"],
             missing=about["missing"],

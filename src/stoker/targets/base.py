@@ -62,6 +62,10 @@ class Field(ABC):
         is_one_to_one = len(plan.outputs) == len(self)
         return self if is_one_to_one else self.take(plan.images[plan.outputs.argsort()])
 
+    def renamed(self, names: Sequence[str]) -> "Field":
+        """The field with the same labels, and other names for its classes."""
+        return self
+
     def relabelled(self, names: Sequence[str], split: str, left_out: frozenset[str] = frozenset()) -> "Field":
         """The field with its classes numbered as in `names`. Samples of the classes `left_out` lose theirs."""
         return self

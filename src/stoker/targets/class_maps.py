@@ -32,6 +32,21 @@ def are_imagenet1k(names: Sequence[str]) -> bool:
     return all(map(SYNSET.fullmatch, names)) and set(names) <= set(imagenet1k())
 
 
+def describe_imagenet1k(names: Sequence[str]) -> bool:
+    """Whether they are its classes in words and in order, as Hugging Face's copies have them."""
+    return len(names) == 1000 and names[0].startswith("tench") and names[-1].startswith("toilet")
+
+
+def in_terms_of(classes: Sequence[str], names: Sequence[str]) -> list[str]:
+    """What the class map `classes` calls the classes `names`, which may be mere numbers that count in it from 0."""
+    if describe_imagenet1k(names) and list(classes) == imagenet1k():
+        return list(classes)
+    if not classes or not all(map(str.isdecimal, names)) or set(names) <= set(classes):
+        return list(names)
+    by_number = {int(name): name for name in classes} if all(map(str.isdecimal, classes)) else dict(enumerate(classes))
+    return [by_number.get(int(name), name) for name in names]
+
+
 def load_class_map(classes: str | PathLike[str] | Sequence[str]) -> list[str]:
     """From `imagenet1k`, a list of names, or a file: a name on each line, or JSON."""
     if classes == "imagenet1k":
@@ -65,8 +80,11 @@ def _from_json(contents: Any) -> list[str]:
         return contents
     if not isinstance(contents, dict):
         raise TypeError("it is neither a list nor an object")
-    if all(isinstance(value, int) for value in contents.values()):
-        by_label = {label: name for name, label in contents.items()}
+    are_labels = all(str(value).isdecimal() for value in contents.values())
+    if are_labels and not (
+        all(map(str.isdecimal, contents)) and all(isinstance(each, str) for each in contents.values())
+    ):
+        by_label = {int(label): name for name, label in contents.items()}
     else:  # {"0": "cat"}, or Keras's {"0": ["n01440764", "tench"]}
         by_label = {int(label): name if isinstance(name, str) else name[0] for label, name in contents.items()}
     if sorted(by_label) != list(range(len(contents))):

@@ -40,6 +40,9 @@ class _Labels(Field):
         vars(other).update(vars(self), **changes)
         return other
 
+    def renamed(self, names: Sequence[str]) -> Self:
+        return self._with(_names=list(names))
+
     def relabelled(self, names: Sequence[str], split: str, left_out: frozenset[str] = frozenset()) -> Self:
         if self.names == names and not left_out:
             return self

@@ -154,10 +154,11 @@ class Detection(Task):
     ) -> None:
         """COCO results, by image id and then from the best. Each has its file's name, as a folder has no ids."""
         detections, files, ids = Detections.joined(batches), image_files(split), category_ids(stored, names)
-        order = detections.image_ids.argsort(stable=True)
+        annotations, order = boxes_in(split.target).annotations, detections.image_ids.argsort(stable=True)
+        text_ids = dict(zip(annotations.image_ids.tolist(), annotations.text_ids, strict=False))
         results = (
             {
-                "image_id": image_id,
+                "image_id": text_ids.get(image_id, image_id),
                 "category_id": ids[label],
                 "bbox": [round(value, 3) for value in box],
                 "score": round(score, 8),

@@ -87,7 +87,10 @@ class _Packer:
             ):
                 for record in records:
                     writer.add(*record)
-            writer.finish(self._about | {"settings": self._settings}, self._arrays)
+            writer.finish(
+                self._about | {"settings": self._settings, "has_named_splits": self._contents.dataset.has_named_splits},
+                self._arrays,
+            )
         if bad := np.count_nonzero(Pack(root).records["encoding"] == Encoding.BAD):
             log.warning("%d images cannot be read. Use the pack with on_bad_image=skip, which lists them.", bad)
 

@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import PIL
 from numpy.typing import NDArray
 
 from stoker.kernels.steps import STEP_WIDTH, Opcode, run_steps
 
 Step = tuple[float, ...]
+
+# Pillow rounds blended levels from 13.1 on. The pixels follow the Pillow that is installed, as torchvision's do.
+ROUNDING = 0.5 if tuple(map(int, PIL.__version__.split(".")[:2])) >= (13, 1) else 0.0
 
 WARPS = {"nearest": Opcode.WARP_NEAREST, "bilinear": Opcode.WARP_BILINEAR, "bicubic": Opcode.WARP_BICUBIC}
 ENHANCEMENTS = {
@@ -68,4 +72,4 @@ def apply_steps(
 ) -> None:
     """Apply to each image (N x 3 x H x W), in place and in turn, the rows of `table` that `chosen` (N x K) names."""
     scratch = np.empty(images.shape[1:], np.uint8), np.empty((3, 256), np.int32)
-    run_steps(images, np.ascontiguousarray(chosen), table, np.array(fill, np.uint8), *scratch)
+    run_steps(images, np.ascontiguousarray(chosen), table, np.array(fill, np.uint8), ROUNDING, *scratch)

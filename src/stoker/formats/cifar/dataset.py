@@ -6,9 +6,11 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from stoker.errors import DataError
+from stoker.formats.cifar.shards import CifarShards
 from stoker.formats.cifar.versions import BinaryVersion, PythonVersion, Version
 from stoker.formats.dataset import Dataset, Split
 from stoker.stores.archives import unpacked
+from stoker.stores.roots import Root, on_disk
 from stoker.targets.classes import Classes
 
 OFFICIAL_MIRROR = "https://www.cs.toronto.edu/~kriz/"
@@ -67,7 +69,7 @@ class CifarDataset(Dataset):
 
     why_not_packed = "This dataset is held in memory, which is faster than any pack."
 
-    def __init__(self, cifar: Cifar, root: Path, fetch: Callable[[], Path]) -> None:
+    def __init__(self, cifar: Cifar, root: Root, fetch: Callable[[], Path]) -> None:
         super().__init__({name: partial(self._read, name) for name in ("train", "test")})
         self._cifar, self._root, self._fetch = cifar, root, fetch
         self.description, self.task = cifar.name, "classification"
@@ -78,6 +80,8 @@ class CifarDataset(Dataset):
 
     @cached_property
     def class_names(self) -> list[str]:
+        if isinstance(self._files, CifarShards):
+            return self._files.class_names
         version, folder = self._files
         return version.read_class_names(folder)
 
@@ -85,14 +89,19 @@ class CifarDataset(Dataset):
         _ = self._files
 
     def _read(self, name: str) -> Split:
-        version, folder = self._files
-        store, labels = version.read_images(folder, train=name == "train")
+        if isinstance(self._files, CifarShards):
+            store, labels = self._files.read_images(name)
+        else:
+            version, folder = self._files
+            store, labels = version.read_images(folder, train=name == "train")
         return Split(store, Classes(labels, self.class_names))
 
     @cached_property
-    def _files(self) -> tuple[Version, Path]:
+    def _files(self) -> tuple[Version, Path] | CifarShards:
+        cifar, root = self._cifar, on_disk(self._root)
         try:
-            found = self._cifar.find(self._root) or self._cifar.find(self._fetch())
+            shards = partial(CifarShards.under, [root, root / cifar.name], cifar.python.label_key, self.num_classes)
+            found = cifar.find(root) or shards() or cifar.find(self._fetch())
         except OSError as error:
             raise DataError(
                 f"Cannot read {error.filename}: {error.strerror}.\nCheck root and its permissions."

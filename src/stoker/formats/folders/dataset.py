@@ -18,7 +18,7 @@ from stoker.formats.folders.label_files import read_label_file
 from stoker.formats.folders.layouts import LABEL_FILES, Layout, find_layout
 from stoker.stores.files import Listing
 from stoker.stores.scanning import list_images
-from stoker.targets.class_maps import normalised
+from stoker.targets.class_maps import are_imagenet1k, in_terms_of, normalised
 from stoker.targets.classes import Classes
 
 log = logging.getLogger(__name__)
@@ -32,12 +32,14 @@ class FolderOptions:
         val_labels, unlabelled: take the place of what is found under the root.
         format: what the folders in the root are. With it, they are not doubted.
         has_labels: False if the images are wanted without any.
+        label_column: the label file's column of classes.
     """
 
     val_labels: Path | None = None
     unlabelled: Path | None = None
     format: str | None = None
     has_labels: bool = True
+    label_column: str | None = None
 
 
 def images_in(path: Path, advice: Callable[[], str | None] = lambda: None) -> Listing:
@@ -74,7 +76,7 @@ class FolderDataset(Dataset):
         self.root, self.paths = root, dict(self.layout.splits)
         self.val_labels = val_labels or self.layout.val_labels
         self._named_val_labels, self._doubts_folders = val_labels, options.format is None
-        self._has_labels, self._classes = options.has_labels, classes
+        self._has_labels, self._label_column, self._classes = options.has_labels, options.label_column, classes
         self._listings: dict[Path, Listing] = {}
         self._folders: dict[Path, Folder] = {}
         if self._has_labels:
@@ -85,6 +87,7 @@ class FolderDataset(Dataset):
             self.paths["unlabelled"] = unlabelled
         super().__init__({split: partial(self._read, split) for split in self.paths})
         self.task = "classification" if self._has_labels and self.labelled_splits else "unlabelled"
+        self.has_named_splits = self.layout.has_split_folders
         if self.layout.has_split_folders:
             self.description = "a folder for each split"
         else:
@@ -163,6 +166,8 @@ class FolderDataset(Dataset):
             self._check_loose_images(split, listing)
         names = sorted(filled - {""})
         place = {name: number for number, name in enumerate(names)}
+        if all(map(str.isdecimal, names)) and len(self._classes) == 1000 and are_imagenet1k(self._classes):
+            names = in_terms_of(self._classes, names)  # as in ImageNet-V2
         return Classes(np.repeat([place.get(top, -1) for top in tops], listing.names.group_sizes), names)
 
     def _classes_from_label_file(self, listing: Listing) -> Classes:
@@ -172,7 +177,7 @@ class FolderDataset(Dataset):
                 f"Put {LABEL_FILES[0]} or the devkit's archive into root, or set val_labels to your own file."
             )
         known = self.train_classes or self._classes
-        return Classes.from_names(read_label_file(self.val_labels, list(listing.names), known))
+        return Classes.from_names(read_label_file(self.val_labels, list(listing.names), known, self._label_column))
 
     # Which folders are classes.
 
@@ -209,7 +214,7 @@ class FolderDataset(Dataset):
         """Test images with no labels come flat, or in a folder such as test/images."""
         if unlabelled and unlabelled.resolve().is_relative_to(self.paths["test"].resolve()):
             return False
-        known = {name for split in ("train", "val") if split in self.paths for name in self._top_folders(split)}
+        known = next((set(self._top_folders(split)) for split in ("train", "val") if split in self.paths), set())
         tops = self._top_folders("test")
         if len(known) > 1 and not known.isdisjoint(tops):
             return True

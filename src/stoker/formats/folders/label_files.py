@@ -1,30 +1,32 @@
 """The classes of a flat folder's images, from a label file."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
 from stoker.errors import DataError
+from stoker.formats.tables import headers
+from stoker.formats.tables.cells import text_of
+from stoker.formats.tables.reading import read_table
+from stoker.formats.tables.table import Table
 from stoker.stores.archives import unpacked
 from stoker.stores.scanning import is_image
-from stoker.targets.class_maps import SYNSET, normalised
+from stoker.stores.texts import read_text
+from stoker.targets.class_maps import SYNSET, in_terms_of, normalised
 
 DEVKIT_LABELS = "ILSVRC2012_validation_ground_truth.txt"
 FORMAT = "Each line needs an image's name and then its class, as in `cat1.jpg,cat`."
 
-Rows = list[tuple[int, list[str]]]  # with their line numbers
+TINY_IMAGENET, KAGGLE_COLUMN = "val_annotations.txt", "PredictionString"  # both go on with boxes
 
 
-def read_label_file(path: Path, files: Sequence[str], known: Sequence[str]) -> list[str]:
-    """The class of each file. A whole number that is not a class's name counts from 0 in `known`."""
+def read_label_file(path: Path, files: Sequence[str], known: Sequence[str], column: str | None = None) -> list[str]:
+    """The class of each file. A whole number that is not a class's name counts from 0 in `known`.
+
+    Args:
+        column: the one with the classes, if the user has named it.
+    """
     if path.name.endswith(".tar.gz"):
         path = unpacked(path, (DEVKIT_LABELS, "meta.mat")) / DEVKIT_LABELS
-    try:
-        lines = [normalised(line.strip()) for line in path.read_text(encoding="utf-8-sig").splitlines()]
-    except (OSError, UnicodeError) as error:
-        raise DataError(
-            f"Cannot read the label file {path}: {error}.\nCheck its path, and save it as UTF-8."
-        ) from error
     keys = [_key(file) for file in files]
     if len(set(keys)) < len(keys):  # a.jpg beside a.png
         keys = [normalised(file.rpartition("/")[2]) for file in files]
@@ -33,10 +35,12 @@ def read_label_file(path: Path, files: Sequence[str], known: Sequence[str]) -> l
             f"Several of the images that {path} labels have the same name. Rename them, or use class folders."
         )
     if path.name == DEVKIT_LABELS:
-        return _in_ilsvrc_order(path, _devkit_synsets(path, lines), keys)
-    labels = _labels_by_key(path, lines, set(keys), set(known))
+        return _in_ilsvrc_order(path, _devkit_synsets(path, read_text(path).split()), keys)
+    wanted = set(keys)
+    table = read_table(path, lambda cell: is_image(cell) or _key(cell) in wanted)
+    labels = _labels_by_key(table, wanted, set(known), column)
     if not labels:
-        names = [line for line in lines if line]
+        names = [normalised(line.strip()) for line in read_text(path).splitlines() if line.strip()]
         if not set(names) <= set(known) and not all(map(SYNSET.fullmatch, names)):
             raise DataError(f"{path} names none of the images, such as {files[0]}.\n{FORMAT}")
         return _in_ilsvrc_order(path, names, keys)
@@ -46,13 +50,13 @@ def read_label_file(path: Path, files: Sequence[str], known: Sequence[str]) -> l
             f"{path} has no label for {missing[0]} ({len(missing)} images in all).\nAdd them or remove them."
         )
     found = [labels[key] for key in keys]
-    if all(label.isdecimal() for label in found) and known and not set(found) <= set(known):
-        if (highest := max(map(int, found))) >= len(known):
-            raise DataError(
-                f"{path} has label {highest}, but the {len(known)} classes count from 0.\nUse the classes' names."
-            )
-        return [known[int(label)] for label in found]
-    return found
+    named = in_terms_of(known, found)
+    if known and all(map(str.isdecimal, found)) and (unknown := set(named) - set(known)):
+        raise DataError(
+            f"{path} has label {max(unknown, key=int)}, but the {len(known)} classes count from 0.\n"
+            "Use the classes' names."
+        )
+    return named
 
 
 def _key(file: str) -> str:
@@ -65,56 +69,38 @@ def _base_name(file: str) -> str:
     return normalised(file.replace("\\", "/").rpartition("/")[2])
 
 
-def _labels_by_key(path: Path, lines: list[str], keys: set[str], known: set[str]) -> dict[str, str]:
-    """By the separator and column that name the most images. Other lines, such as headers, are passed over."""
+def _labels_by_key(table: Table, keys: set[str], known: set[str], column: str | None) -> dict[str, str]:
+    """The rows of other images are passed over."""
 
-    def key_in(row: list[str], column: int) -> str | None:
-        spellings = (_base_name(row[column]), _key(row[column])) if len(row) > max(column, 1) else ()
-        return next((key for key in spellings if key in keys), None)
+    def key_of(cell: object) -> str | None:
+        return next((key for key in (_base_name(str(cell)), _key(str(cell))) if key in keys), None)
 
-    def matches(way: tuple[str, int], sample: list[str]) -> int:
-        return sum(key_in(row, way[1]) is not None for _, row in _rows(sample, way[0]))
-
-    ways = [(separator, column) for separator in (",", "\t", ";", " ") for column in (0, 1)]
-    sample = lines[:100] if any(matches(way, lines[:100]) for way in ways) else lines
-    separator, column = max(ways, key=lambda way: matches(way, sample))
-    named = [(number, key, row) for number, row in _rows(lines, separator) if (key := key_in(row, column))]
+    keys_by_column = {name: list(map(key_of, cells)) for name, cells in table.columns.items()}
+    image_column = max(keys_by_column, key=lambda name: len(set(keys_by_column[name]) - {None}), default="")
+    if len(table.columns) < 2 or not any(keys_by_column[image_column]):
+        return {}
+    column = _label_column(table, image_column, known) if column is None else table.named("target", column)
     labels: dict[str, str] = {}
-    label_column = _label_column(path, [row for _, _, row in named], column, known) if named else 0
-    for number, key, row in named:
-        label = _class_in(row, label_column)
-        if not label or labels.setdefault(key, label) != label:
-            raise DataError(f"{path}, line {number}: {key} has {'two classes' if label else 'no class'}.\n{FORMAT}")
+    for row, (key, cell) in enumerate(zip(keys_by_column[image_column], table.columns[column], strict=True)):
+        if key is not None:
+            label = synset[0] if (synset := SYNSET.match(str(cell))) else text_of(cell)
+            if cell is None or labels.setdefault(key, label) != label:
+                raise table.fault(row, column, f"{key} has {'no class' if cell is None else 'two classes'}", FORMAT)
     return labels
 
 
-def _label_column(path: Path, rows: list[list[str]], name_column: int, known: set[str]) -> int:
-    """The column with the classes' names. Numbers count only if no other column could be meant."""
-    others = [column for column in range(len(rows[0])) if column != name_column and _class_in(rows[0], column)]
-    words = [column for column in others if not _class_in(rows[0], column).lstrip("-").replace(".", "").isdecimal()]
-    naming = [column for column in words if _class_in(rows[0], column) in known]
-    following = [column for column in others if column > name_column]  # a row number may come before the name
-    for candidates in (naming, words, following, others):
-        if len(candidates) == 1:
-            return candidates[0]
-    raise DataError(f"{path} has no one column that must be the class, in a row such as {rows[0]}.\n{FORMAT}")
-
-
-def _class_in(row: list[str], column: int) -> str:
-    cell = row[column] if column < len(row) else ""
-    return synset[0] if (synset := SYNSET.match(cell)) else cell  # Kaggle's goes on with boxes
-
-
-def _rows(lines: list[str], separator: str) -> Rows:
-    if separator == " ":  # the class is the rest of the line, and may have spaces
-        return [(number, line.split(None, 1)) for number, line in enumerate(lines, 1)]
-    return [
-        (
-            number,
-            [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))],
-        )
-        for number, line in enumerate(lines, 1)
-    ]
+def _label_column(table: Table, image_column: str, known: set[str]) -> str:
+    """By its header. Failing that, the only other column, or the only one that holds the names of known classes."""
+    others = [name for name in table.columns if name != image_column]
+    words = {name for name in known if not name.isdecimal()}
+    for found in (
+        headers.among(others, {*headers.TARGET_HEADERS, headers.simplified(KAGGLE_COLUMN)}),
+        others[:1] if table.title.endswith(TINY_IMAGENET) else others,
+        [name for name in others if table.columns[name][0] in words],
+    ):
+        if len(found) == 1:
+            return found[0]
+    raise table.doubt("Which column has the classes", "Set target to it.")
 
 
 def _in_ilsvrc_order(path: Path, labels: list[str], keys: list[str]) -> list[str]:

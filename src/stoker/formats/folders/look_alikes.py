@@ -1,24 +1,22 @@
 """Refuse folders that are not classes, and say what they are. Training on them would invent the labels."""
 
-import csv
-import re
-import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from stoker.errors import DataError
 from stoker.formats.folder_contents import Folder, files_under
-from stoker.formats.folder_names import IMAGE_WORDS, LAYOUT_WORDS, PART_WORDS, TARGET_WORDS, FolderName
+from stoker.formats.folder_names import IMAGE_WORDS, PART_WORDS, TARGET_WORDS, FolderName
+from stoker.formats.shards.finding import are_shards
+from stoker.formats.tables import headers
+from stoker.formats.tables.reading import read_table
 from stoker.stores.files import Listing
 from stoker.stores.scanning import is_image
-from stoker.targets.class_maps import SYNSET
 
 SORT_THEM = "Sort the images into a folder for each class"
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".xlsx", ".xls")
-LABEL_HEADERS = {"label", "labels", "class", "classid", "classname", "target", "category", "diagnosis", "dx"}
 SAMPLED_FILES, SAMPLED_FOLDERS, SAMPLED_ROWS = 50, 5, 50_000
 
 
@@ -29,21 +27,19 @@ def other_format(*folders: Folder) -> str | None:
             return found
     for folder in folders:
         if table := folder.file_ending(".parquet", ".arrow"):
-            return (
-                f"It looks like a Hugging Face dataset ({table}), which is not read. Save its images in class folders."
-            )
+            return f"If its labels are in {folder.path / table}, set table to that file."
         if table := folder.file_ending(*TABLE_ENDINGS):
-            return f"Its labels seem to be in a table such as {folder.path / table}, which is not read. {SORT_THEM}."
+            return f"Its labels seem to be in a table such as {folder.path / table}, so set table to the right one."
     return None
 
 
 def _annotated(folder: Folder) -> str | None:
     if has_yolo_labels(folder):
-        return "It looks like a YOLO export. Export it in COCO's format, and use data=coco."
+        return "It looks like a YOLO export. Use data=coco, or CocoDataModule."
     targets = [name for name in folder.subfolders if FolderName(name).has(TARGET_WORDS)]
     for inner in (*filter(None, map(folder.inner, targets)), folder):
         if inner.file_ending(".xml"):
-            return "It looks like boxes in Pascal VOC's format. Export them in COCO's, and use data=coco."
+            return "It looks like boxes in Pascal VOC's format. Use data=coco, or CocoDataModule."
         if inner.file_ending(".json") and (
             inner is not folder or inner.file_ending("coco.json", "result.json", "annotations.json")
         ):
@@ -80,28 +76,9 @@ def _listed(names: Iterable[FolderName]) -> str:
 
 
 def _shards(folder: Folder) -> str | None:
-    if not folder.tars or all(map(SYNSET.fullmatch, folder.tars)):
-        return None
-    first = FolderName(folder.tars[0])
-    is_series = (
-        all(re.search(r"\d$", name) for name in folder.tars)
-        and len({FolderName(name).subject for name in folder.tars}) == 1
-    )
-    is_named_so = is_series and (
-        first.has(LAYOUT_WORDS) or (re.search(r"\d{4}$", first.text) and not first.has({"class"}))
-    )
-    if is_named_so or _has_sidecars(folder.subfolders[first.text]):
-        return f"its tars, such as {first.text}.tar, look like WebDataset shards, which mix the classes"
+    if are_shards([Path(folder.subfolders[name]) for name in folder.tars]):
+        return f"its tars, such as {folder.tars[0]}.tar, look like WebDataset shards, which mix the classes"
     return None
-
-
-def _has_sidecars(tar_path: str) -> bool:
-    """Whether the first images in a tar have labels or captions beside them."""
-    with suppress(tarfile.TarError), tarfile.open(tar_path, "r:") as tar:  # listing it will name any damage
-        members = [PurePosixPath(member.name) for member in islice(tar, SAMPLED_FILES)]
-        images = {member.with_suffix("") for member in members if is_image(member.name)}
-        return any(member.with_suffix("") in images for member in members if member.suffix in (".cls", ".json", ".txt"))
-    return False
 
 
 def _parts(folder: Folder, names: Sequence[FolderName]) -> str | None:
@@ -154,10 +131,8 @@ def contradicting_table(listing: Listing, homes: Iterable[Folder]) -> str | None
         home.path / name for home in homes for name in sorted(home.files) if name.lower().endswith((".csv", ".tsv"))
     ]
     for table in filter(Path.is_file, tables):
-        header, *rows = _rows(table) or [[]]
-        columns = [
-            column for column, title in enumerate(header) if re.sub(r"[\W_]", "", title.lower()) in LABEL_HEADERS
-        ]
+        header, rows = _header_and_rows(table)
+        columns = [header.index(name) for name in headers.among(header, headers.TARGET_HEADERS)]
         named = _rows_with_folders(rows, listing) if columns else []
         if not named or all(top in row for top, row in named):
             continue
@@ -166,12 +141,12 @@ def contradicting_table(listing: Listing, homes: Iterable[Folder]) -> str | None
     return None
 
 
-def _rows(table: Path) -> list[list[str]]:
-    with suppress(csv.Error), table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        separator = max(",;\t", key=file.readline(10_000).count)
-        file.seek(0)
-        return list(islice(csv.reader(file, delimiter=separator, skipinitialspace=True), SAMPLED_ROWS))
-    return []
+def _header_and_rows(path: Path) -> tuple[list[str], list[list[str]]]:
+    with suppress(DataError):
+        columns = read_table(path).columns
+        rows = islice(zip(*columns.values(), strict=True), SAMPLED_ROWS)
+        return list(columns), [[cell or "" for cell in row] for row in rows]
+    return [], []
 
 
 def _rows_with_folders(rows: list[list[str]], listing: Listing) -> list[tuple[str, list[str]]]:

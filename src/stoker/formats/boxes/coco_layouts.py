@@ -4,13 +4,17 @@ import difflib
 import logging
 import re
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from stoker.errors import DataError
+from stoker.errors import ConfigError, DataError
+from stoker.formats.boxes.coco import read_records
+from stoker.formats.boxes.dataset import Sources
+from stoker.formats.boxes.indexing import BoxSource, version_of
 from stoker.formats.folder_contents import broken_link_error
 from stoker.formats.folder_names import SPLIT_WORDS
-from stoker.stores.scanning import is_hidden
+from stoker.stores.scanning import is_hidden, list_images
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +24,43 @@ PREFIX = re.compile(r"(bbox_only_)?(instances_|annotations_|image_info_)?", re.I
 UNTAGGED = ("_annotations.coco", "result", "dataset", "annotations", "labels", "instances", "coco")
 
 
+NamedFiles = Mapping[str, tuple[Path | None, Path | None]]  # for each split an annotation file and a folder of images
+
+
 class SplitFiles(NamedTuple):
     annotations: Path
     images: Path
+
+
+def has_annotations(root: Path) -> bool:
+    return bool(_candidates(root))
+
+
+def sources(root: Path | None, named: NamedFiles) -> Sources:
+    """The splits under `root`. The `named` files take the place of those that are found there."""
+    files = {}
+    if root is not None and root.is_file():
+        files["train"] = SplitFiles(root, images_beside(root))
+    elif root is not None:
+        with_annotations = {split for split, (annotations, _) in named.items() if annotations}
+        files = find_splits(root, with_annotations, {split: images for split, (_, images) in named.items() if images})
+    for name, (annotations, images) in named.items():
+        if annotations:
+            files[name] = SplitFiles(annotations, images or images_beside(annotations))
+        elif images and name in files:
+            files[name] = files[name]._replace(images=images)
+        elif images:
+            raise ConfigError(f"{name}_images needs {name}_annotations. For images alone, set unlabelled.")
+    return {name: partial(_source, *paths) for name, paths in files.items()}
+
+
+def _source(path: Path, images: Path) -> BoxSource:
+    if not path.is_file():
+        raise DataError(f"There is no file {path}.\nCheck the path.")
+    listing = list_images(images)
+    return BoxSource(
+        path.resolve(), version_of([path], listing), lambda: (read_records(path), listing), images, listing
+    )
 
 
 def find_splits(root: Path, named: Collection[str], images: Mapping[str, Path]) -> dict[str, SplitFiles]:
@@ -58,7 +96,7 @@ def find_splits(root: Path, named: Collection[str], images: Mapping[str, Path]) 
     splits = {split: files for split, files in splits.items() if not "" < _year(files.annotations.stem) < train_year}
     if not splits and not named:
         raise DataError(
-            f"There are no COCO annotations with a folder of images in {root}.\n"
+            f"There are no COCO annotations with a folder of images in {root}, nor boxes in another known format.\n"
             "Set root to the folder above annotations/, or set train_annotations and train_images."
         )
     return splits

@@ -1,35 +1,27 @@
 """Relate an annotation file's image records to the files on disk: which file, and in which frame its boxes are."""
 
-import re
-from collections import defaultdict
-from urllib.parse import unquote
-
 import numpy as np
 from numpy.typing import NDArray
 
 from stoker.errors import DataError
-from stoker.formats.coco.records import Records
-from stoker.stores.files import Listing
-from stoker.targets.class_maps import normalised
+from stoker.formats.boxes.records import Records
+from stoker.stores.files import Files
+from stoker.stores.finding import FileFinder
 
 BOX_FRAMES = ("auto", "upright", "stored", "stated")
-ELSEWHERE = re.compile(r"/|\w+:|(.*/)?\.\./")  # absolute, on a drive or server, or above the export
 OVERHANG = 1.02  # hand-drawn boxes pass the edge by a little
 
 
-def find_files(records: Records, listing: Listing) -> NDArray[np.int64]:
+def find_files(records: Records, listing: Files) -> NDArray[np.int64]:
     """For each image record its file in `listing`, or -1."""
-    files = {normalised(path): file for file, path in enumerate(listing.names)}
+    finder = FileFinder(listing.names)
+    files = finder.numbers
     found = np.array([files.get(name, -1) for name in records.file_names], np.int64)
     if found.min(initial=0) >= 0:
         return found
-    by_name = defaultdict(list)
-    for path in files:
-        by_name[path.rpartition("/")[2].lower()].append(path)
     stated_for: dict[int, str] = {file: records.file_names[row] for row, file in enumerate(found.tolist())}
     for row in np.flatnonzero(found < 0).tolist():
-        stated = normalised(records.file_names[row].replace("\\", "/"))
-        paths = _closest(stated, by_name) or _closest(normalised(unquote(stated)), by_name)
+        paths = finder.candidates(records.file_names[row])
         if len(paths) > 1:
             raise DataError(
                 f"Both {paths[0]} and {paths[1]} in {listing.root} could be {records.describe(row)}.\n"
@@ -43,17 +35,6 @@ def find_files(records: Records, listing: Listing) -> NDArray[np.int64]:
                     f"Give file_name as a path from {listing.root}."
                 )
     return found
-
-
-def _closest(stated: str, by_name: dict[str, list[str]]) -> list[str]:
-    """The paths that share the longest ending with it. Other folders are overlooked only outside the export."""
-    parts = [part for part in stated.lower().split("/") if part not in ("", ".")]
-    shared = {}
-    for path in by_name.get(parts[-1], []) if parts else []:
-        agreeing = [*(a == b for a, b in zip(parts[::-1], path.lower().split("/")[::-1], strict=False)), False]
-        if all(agreeing[:-1]) or ELSEWHERE.match(stated):
-            shared[path] = agreeing.index(False), stated.endswith(path)
-    return [path for path, length in shared.items() if length == max(shared.values())]
 
 
 def same_shape(first: np.ndarray, second: np.ndarray) -> NDArray[np.bool_]:

@@ -1,32 +1,27 @@
 """Read a COCO annotation file into arrays, skipping what boxes do not need."""
 
 import json
-from dataclasses import dataclass
+import re
+from collections import Counter
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from stoker.errors import DataError
+from stoker.formats.boxes.records import Category, Id, Records
 
 MAX_FILE_BYTES = 16 * 2**30  # Objects365's train file has 5 GB
 RECORDS_AT_ONCE = 20_000
+NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # in quotes. With zeros in front it is text
 REMEDY = "Correct the record, or export the annotations again in COCO's format."
-
-Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-
-
-class Category(msgspec.Struct):
-    id: Id
-    name: str | int | None = None
-    supercategory: str | int | None = None
 
 
 class _Image(msgspec.Struct, gc=False):
-    id: Id
+    id: Id | str
     file_name: str = ""
     coco_url: str | None = None  # LVIS has no file_name
     height: float | None = None
@@ -43,7 +38,7 @@ class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False
 
 
 class _Annotation(msgspec.Struct, gc=False):
-    image_id: Id
+    image_id: Id | str
     category_id: Id
     bbox: _Box
     area: float | None = None
@@ -56,44 +51,21 @@ class _File(msgspec.Struct):
     annotations: list[msgspec.Raw] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Records:
-    """A file's N images and M annotations as it states them, in its order. Missing sizes and areas are NaN.
-
-    Attributes:
-        sizes: N x 2, height and width.
-        image_rows, category_rows: for each annotation, its place among the images and among the categories.
-        boxes: M x 4: left, top, width, height.
-    """
-
-    path: Path
-    categories: list[Category]
-    image_ids: NDArray[np.int64]
-    file_names: list[str]
-    sizes: NDArray[np.float64]
-    image_rows: NDArray[np.int64]
-    category_rows: NDArray[np.int64]
-    boxes: NDArray[np.float64]
-    areas: NDArray[np.float64]
-    crowd: NDArray[np.bool_]
-
-    def describe(self, row: int) -> str:
-        return f"image {self.image_ids[row]} ({self.file_names[row]}) in {self.path}"
-
-
 def read_records(path: Path) -> Records:
     file = _outline(path)
     images: list[_Image] = _decoded(path, "images", file.images, 0, len(file.images), _Image)
-    image_ids = np.array([image.id for image in images], np.int64)
+    image_ids, text_ids = _image_ids(path, [image.id for image in images])
+    numbers = dict(zip(text_ids, image_ids.tolist(), strict=False))
     raw = file.annotations or []
     # A part at a time, since each number is an object until it is in an array.
-    parts = [_columns(path, raw, first) for first in range(0, max(len(raw), 1), RECORDS_AT_ONCE)]
+    parts = [_columns(path, raw, first, numbers) for first in range(0, max(len(raw), 1), RECORDS_AT_ONCE)]
     of_images, of_categories, boxes, areas, crowd = map(np.concatenate, zip(*parts, strict=True))
     category_ids = np.array([category.id for category in file.categories], np.int64)
     return Records(
-        path=path,
+        origin=path,
         categories=file.categories,
         image_ids=image_ids,
+        text_ids=text_ids,
         file_names=[image.file_name or image.coco_url or "" for image in images],
         sizes=np.array([(image.height, image.width) for image in images], np.float64).reshape(-1, 2),
         image_rows=_rows(path, "image", image_ids, of_images),
@@ -102,6 +74,31 @@ def read_records(path: Path) -> Records:
         areas=areas,
         crowd=crowd,
     )
+
+
+def _image_ids(path: Path, stated: list[int | str]) -> tuple[NDArray[np.int64], list[str]]:
+    """The numbers, and the ids as text if they are not all numbers. Such images are numbered from 1."""
+    if all(isinstance(each, int) or NUMBER.fullmatch(each) for each in stated):
+        return np.array(list(map(int, stated)), np.int64), []
+    texts = list(map(str, stated))
+    if repeated := [text for text, count in Counter(texts).items() if count > 1]:
+        raise DataError(f"The image id {repeated[0]!r} occurs twice in {path}.\n{REMEDY}")
+    return np.arange(1, len(texts) + 1), texts
+
+
+def _of_images(path: Path, first: int, stated: list[int | str], numbers: dict[str, int]) -> NDArray[np.int64]:
+    """The numbers of the images that annotations name. `numbers` has those of ids that are text."""
+    try:
+        return np.array([numbers[str(each)] for each in stated] if numbers else stated, np.int64)
+    except (KeyError, ValueError, OverflowError) as error:
+        row = next(
+            row
+            for row, each in enumerate(stated)
+            if str(each) not in numbers and (numbers or not NUMBER.fullmatch(str(each)))
+        )
+        raise DataError(
+            f"annotations[{first + row}] in {path} has the image_id {stated[row]!r}, which no image has.\n{REMEDY}"
+        ) from error
 
 
 def _outline(path: Path) -> _File:
@@ -133,7 +130,7 @@ def _decoded(path: Path, key: str, raw: list[msgspec.Raw], first: int, stop: int
     return records
 
 
-def _columns(path: Path, raw: list[msgspec.Raw], first: int) -> tuple[np.ndarray, ...]:
+def _columns(path: Path, raw: list[msgspec.Raw], first: int, numbers: dict[str, int]) -> tuple[np.ndarray, ...]:
     records = _decoded(path, "annotations", raw, first, first + RECORDS_AT_ONCE, _Annotation)
 
     def column(name: str, dtype: type) -> np.ndarray:
@@ -144,7 +141,7 @@ def _columns(path: Path, raw: list[msgspec.Raw], first: int) -> tuple[np.ndarray
     if not np.isfinite(boxes).all():
         row = int(np.isfinite(boxes).all(1).argmin())
         raise DataError(f"The bbox of annotations[{first + row}] in {path} is not four finite numbers.\n{REMEDY}")
-    ids = column("image_id", np.int64), column("category_id", np.int64)
+    ids = _of_images(path, first, [record.image_id for record in records], numbers), column("category_id", np.int64)
     return *ids, boxes, column("area", np.float64), column("iscrowd", np.bool_)
 
 

@@ -1,39 +1,68 @@
-"""From an annotation file to `Annotations`: parsed once, repaired, and cached."""
+"""From a format's records to `Annotations`: parsed once, repaired, and cached."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from stoker.errors import DataError
-from stoker.formats.coco.box_formats import check_is_xywh, has_pixel_units, to_xywh
-from stoker.formats.coco.images import find_files, find_frames
-from stoker.formats.coco.records import Records, read_records
+from stoker.formats.boxes.conventions import check_is_xywh, has_pixel_units, to_xywh
+from stoker.formats.boxes.frames import find_files, find_frames
+from stoker.formats.boxes.records import Records
 from stoker.images.decoding import measure
-from stoker.stores.caching import cache_path, cached_for
-from stoker.stores.files import Listing
-from stoker.stores.scanning import list_images
+from stoker.stores.caching import Arrays, cache_path, cached_for
+from stoker.stores.files import Files, Listing
+from stoker.stores.members import Members
 from stoker.stores.stamps import digest, stamps
-from stoker.targets.annotations import Annotations
+from stoker.targets.annotations import IGNORED_AREA, Annotations
 from stoker.targets.class_maps import normalised
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 ROUNDING = 0.011  # pixels; COCO's coordinates have two decimals
 
 
-def load_annotations(path: Path, images: Path, box_frame: str, box_format: str | None) -> tuple[Listing, Annotations]:
-    """The images that the file names, and what it says of them. They are cached until it or any image changes."""
-    if not path.is_file():
-        raise DataError(f"There is no file {path}.\nCheck the path.")
-    listing = list_images(images)
-    arrays = cached_for(
-        cache_path("annotations", path.resolve(), images.resolve(), box_frame, box_format, CACHE_VERSION),
-        digest(np.concatenate([stamps([path]), listing.stamps])) ^ listing.version(),
-        lambda: _index(read_records(path), listing, box_frame, box_format),
-    )
-    return listing.take(arrays["files"]), Annotations.from_arrays(arrays)
+class BoxSource(NamedTuple):
+    """One split of some format, before it is read.
+
+    Attributes:
+        key: tells it from other splits and datasets in the cache.
+        version: changes when its annotations or its images do.
+        read: gives its records, and the store that their images are in.
+        listing: that store, if it is known beforehand.
+        box_frame, box_format: what the format itself says of its boxes.
+    """
+
+    key: object
+    version: int
+    read: Callable[[], tuple[Records, Listing | Members]]
+    root: Path
+    listing: Listing | None = None
+    box_frame: str | None = None
+    box_format: str | None = None
+
+
+def load_annotations(source: BoxSource, box_frame: str, box_format: str | None) -> tuple[Files, Annotations]:
+    """The images that a source names, and what it says of them. They are cached under its version, unless that is 0."""
+    box_frame = source.box_frame if source.box_frame and box_frame == "auto" else box_frame
+    box_format = source.box_format or box_format
+
+    def index() -> Arrays:
+        records, store = source.read()
+        arrays = _index(records, store, box_frame, box_format)
+        return arrays | store.take(arrays["files"]).to_arrays() if isinstance(store, Members) else arrays
+
+    path = cache_path("annotations", source.key, source.root.resolve(), box_frame, box_format, CACHE_VERSION)
+    arrays = cached_for(path, source.version, index) if source.version else index()
+    store = Members.from_arrays(source.root, arrays) if source.listing is None else source.listing.take(arrays["files"])
+    return store, Annotations.from_arrays(arrays)
+
+
+def version_of(paths: Iterable[str | Path], listing: Listing) -> int:
+    """For a source whose annotations are in these files."""
+    return digest(np.concatenate([stamps(paths), listing.stamps])) ^ listing.version()
 
 
 def without_boxes(listing: Listing) -> Annotations:
@@ -50,13 +79,14 @@ def without_boxes(listing: Listing) -> Annotations:
         crowd=np.empty(0, np.bool_),
         category_rows=none,
         categories=[],
+        text_ids=[],
         upright=True,
         repairs={},
         missing=[],
     )
 
 
-def _measured(listing: Listing, files: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def _measured(listing: Files, files: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Each file's stored height and width, and whether EXIF swaps them."""
     progress = tqdm(files.tolist(), f"Measuring {listing.root}", unit=" images", delay=1)
     headers = np.array([measure(listing, file) if file >= 0 else (0, 0, 1) for file in progress], np.int64)
@@ -71,15 +101,15 @@ def _in_xywh(records: Records, box_format: str, file_sizes: NDArray[np.int64]) -
     return replace(records, boxes=boxes, areas=areas)
 
 
-def _index(records: Records, listing: Listing, box_frame: str, box_format: str | None) -> dict[str, np.ndarray]:
-    files = find_files(records, listing)
+def _index(records: Records, listing: Files, box_frame: str, box_format: str | None) -> dict[str, np.ndarray]:
+    files = find_files(records, listing) if records.files is None else records.files
     stored, turned = _measured(listing, files)
     if box_format:
         is_turned = turned[:, None] & (box_frame != "stored")
         records = _in_xywh(records, box_format, np.where(is_turned, stored[:, ::-1], stored))
     sizes, upright = find_frames(records, stored, turned, box_frame)
     if box_format is None:
-        check_is_xywh(records.path, records.boxes, records.areas, sizes[records.image_rows, ::-1])
+        check_is_xywh(records.origin, records.boxes, records.areas, sizes[records.image_rows, ::-1])
     pixel_sizes = np.where(turned[:, None] & upright, stored[:, ::-1], stored)
     boxes, clipped = _inside(records.boxes, sizes[records.image_rows, ::-1])
     filled, found = (boxes[:, 2:] > 0).all(1), files >= 0
@@ -88,6 +118,8 @@ def _index(records: Records, listing: Listing, box_frame: str, box_format: str |
     # MLPerf's bbox_only files set every area to 1, which would make every object small.
     has_area = (records.areas > 0) & np.isfinite(records.areas) & (records.areas != 1).any()
     areas = np.where(has_area & ~(clipped & (records.areas > box_areas)), records.areas, box_areas)
+    if records.difficult is not None:
+        areas[records.difficult] = IGNORED_AREA
 
     images = np.lexsort((records.image_ids, files))[np.count_nonzero(~found) :]
     places = np.full(len(files), -1)
@@ -97,7 +129,7 @@ def _index(records: Records, listing: Listing, box_frame: str, box_format: str |
     repairs = {
         "boxes clipped to their image": clipped & filled,
         "empty boxes dropped": ~filled,
-        "image sizes that differ from the file's": (records.sizes != pixel_sizes).any(1) & pixel_sizes.all(1),
+        "image sizes that differ from the file's": (abs(records.sizes - pixel_sizes) > 0).any(1) & pixel_sizes.all(1),
     }
     annotations = Annotations(
         image_ids=records.image_ids[images],
@@ -116,6 +148,7 @@ def _index(records: Records, listing: Listing, box_frame: str, box_format: str |
             }
             for category in records.categories
         ],
+        text_ids=[records.text_ids[row] for row in images.tolist()] if records.text_ids else [],
         upright=upright,
         repairs={kind: int(faults.sum()) for kind, faults in repairs.items() if faults.any()},
         missing=[records.describe(row) for row in np.flatnonzero(~found).tolist()],

@@ -1,12 +1,10 @@
 """The conventions in which files give boxes, and the signs that a file is not in COCO's own."""
 
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
 from stoker.errors import DataError
-from stoker.formats.coco.images import OVERHANG
+from stoker.formats.boxes.frames import OVERHANG
 
 UNITS = {"": None, "_fractions": 1, "_percent": 100}  # what a whole side measures, if not its pixels
 BOX_FORMATS = tuple(layout + unit for unit in UNITS for layout in ("xywh", "xyxy", "cxcywh"))
@@ -37,13 +35,13 @@ def to_xywh(boxes: Boxes, box_format: str, limits: np.ndarray) -> Boxes:
     return boxes
 
 
-def check_is_xywh(path: Path, boxes: Boxes, areas: NDArray[np.float64], limits: np.ndarray) -> None:
+def check_is_xywh(origin: object, boxes: Boxes, areas: NDArray[np.float64], limits: np.ndarray) -> None:
     """Refuse a file whose boxes, taken together, are in another convention. Clipping them would hide it."""
     real = boxes.any(1) & (limits > 1).all(1)
     suspicion = _other_convention(boxes[real], areas[real], limits[real]) if real.any() else None
     if suspicion:
         raise DataError(
-            f"The boxes in {path} do not look like COCO's [left, top, width, height] in pixels: {suspicion}.\n"
+            f"The boxes in {origin} do not look like COCO's [left, top, width, height] in pixels: {suspicion}.\n"
             f"Set box_format to one of {', '.join(BOX_FORMATS)}. `stoker preview` shows the result."
         )
 

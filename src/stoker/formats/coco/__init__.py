@@ -1,1 +1,0 @@
-"""Boxes in COCO's JSON, as COCO and the labelling tools lay them out."""

@@ -1,0 +1,1 @@
+"""Images inside a series of large files: Hugging Face's Parquet and Arrow, and WebDataset's tars."""

@@ -1,0 +1,1 @@
+"""Images that a table lists, with their targets in its other columns."""

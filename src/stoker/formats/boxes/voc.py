@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -31,11 +32,13 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 class _Annotation(NamedTuple):
+    """Flat tuples, as the garbage collector would spend seconds on a list for each box."""
+
     file_name: str
     size: tuple[float, float]
-    names: list[str]
-    corners: list[list[float]]
-    difficult: list[bool]
+    names: tuple[str, ...]
+    corners: tuple[float, ...]
+    difficult: tuple[bool, ...]
 
 
 def xml_files(root: Path) -> Iterator[str]:
@@ -56,7 +59,8 @@ def sources(root: Path) -> Sources:
         raise DataError(f"{years[0].parent} and {years[1].parent} are two datasets.\nSet root to one of them.")
     root = years[0].parent if years else root
     home = root / "Annotations" if (root / "Annotations").is_dir() else root
-    files = [posixpath.normpath(f"{home.relative_to(root).as_posix()}/{file}") for file in xml_files(home)]
+    prefix = "" if home == root else f"{home.name}/"
+    files = [prefix + file for file in xml_files(home)]
     if not files:
         raise DataError(f"There are no XML files in {root}.\nCheck root and format.")
     images = root / "JPEGImages" if (root / "JPEGImages").is_dir() else root
@@ -110,7 +114,7 @@ def _records(root: Path, files: list[str], listing: Listing) -> tuple[Records, L
             raise DataError(f"Both {owners[image]} and {file} in {root} describe {image}.\nName each like its image.")
     names = [name for each in parsed for name in each.names]
     label_of = {name: label for label, name in enumerate(sorted(set(names)))}
-    corners = np.array([box for each in parsed for box in each.corners]).reshape(-1, 4)
+    corners = np.fromiter(chain.from_iterable(each.corners for each in parsed), np.float64).reshape(-1, 4)
     near = corners[:, :2]
     corners[:, :2] = np.where(near >= 0, np.maximum(near - 1, 0), near)  # VOC counts from 1, though not all tools do
     records = Records.plain(
@@ -152,12 +156,13 @@ def _parsed(path: str, contents: bytes) -> _Annotation:
             names.append(normalised((found.findtext("name") or "").strip()))
             if not names[-1] or (box := found.find("bndbox")) is None:
                 raise ValueError(f"its object {number} lacks a name or a bndbox")
-            corners.append([float(box.findtext(corner) or "nan") for corner in CORNERS])
-            if not math.isfinite(sum(corners[-1])):
+            corners += [float(box.findtext(corner) or "nan") for corner in CORNERS]
+            if not math.isfinite(sum(corners[-4:])):
                 raise ValueError(f"its object {number} lacks one of {', '.join(CORNERS)}")
             difficult.append((found.findtext("difficult") or "").strip().lower() in ("1", "true"))
         size = top.find("size")
         height, width = (float((size is not None and size.findtext(side)) or "nan") for side in ("height", "width"))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise DataError(f"Cannot read {path}: {error}.\nCorrect it, and save it as UTF-8.") from error
-    return _Annotation((top.findtext("filename") or "").strip(), (height, width), names, corners, difficult)
+    file_name = (top.findtext("filename") or "").strip()
+    return _Annotation(file_name, (height, width), tuple(names), tuple(corners), tuple(difficult))

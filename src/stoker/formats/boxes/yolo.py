@@ -3,9 +3,11 @@
 import math
 import os
 import posixpath
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -192,18 +194,18 @@ def _records(
     if (sizes < 0).all() and split_of_folder(str(listing.root / names[0])) != "test":
         raise DataError(f"No image in {listing.root} has a label file, such as {label_paths[0]}.\nPut them there.")
     filled = np.flatnonzero(sizes > 0).tolist()
-    rows, counts = [], np.zeros(len(names), np.int64)
+    values, counts = array("d"), np.zeros(len(names), np.int64)
     for image, contents in zip(
         filled, contents_of([label_paths[image] for image in filled], "Reading labels"), strict=True
     ):
         own = _boxes_in(decoded(contents, label_paths[image]), label_paths[image], export)
-        rows += own
+        values.extend(chain.from_iterable(own))
         counts[image] = len(own)
-    values = np.array(rows, np.float64).reshape(-1, 5)
-    labels = values[:, 0].astype(np.int64)
+    rows = np.array(values).reshape(-1, 5)
+    labels = rows[:, 0].astype(np.int64)
     class_names = export.names or list(map(str, range(labels.max(initial=-1) + 1)))
     files, image_rows = [*range(len(names)), *[-1] * len(missing)], np.arange(len(names)).repeat(counts)
-    records = Records.plain(listing.root, class_names, [*names, *missing], files, image_rows, labels, values[:, 1:])
+    records = Records.plain(listing.root, class_names, [*names, *missing], files, image_rows, labels, rows[:, 1:])
     return records, listing
 
 

@@ -4,7 +4,7 @@ import gc
 import platform
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import packages_distributions, version
@@ -45,6 +45,11 @@ def images_per_second(contender: Contender) -> float:
     return rates_in_turns([contender()])[0]
 
 
+def samples_in(batch: Sequence) -> int:
+    """Several views of an image count once."""
+    return len(batch[0][0] if isinstance(batch[0], list) else batch[0])
+
+
 def _timed_pass(loader: Iterable) -> float:
     """A short pass is repeated, unless it needs preparing: the first after a pause waits for fresh memory."""
     gc.collect()
@@ -52,7 +57,7 @@ def _timed_pass(loader: Iterable) -> float:
     time.sleep(PAUSE)
     images, start = 0, time.perf_counter()
     while not images or (time.perf_counter() - start < LEAST_SECONDS and not hasattr(loader, "before_pass")):
-        images += sum(len(batch[0]) for batch in loader)
+        images += sum(map(samples_in, loader))
     return images / (time.perf_counter() - start)
 
 

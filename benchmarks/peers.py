@@ -50,7 +50,7 @@ class Transformed(torch.utils.data.Dataset):
 
 
 @dataclass
-class _CutoutTensor:
+class CutoutTensor:
     """torchvision has no Cutout; one slice assignment is the cheapest that its users can add."""
 
     length: int
@@ -101,7 +101,7 @@ def torchvision_loader(images: Images, *aug: str) -> torch.utils.data.DataLoader
         "color_jitter with hue": v2.ColorJitter(0.4, 0.4, 0.4, 0.1),
     }
     on_floats = {
-        "cutout": _CutoutTensor(images.side // 2),
+        "cutout": CutoutTensor(images.side // 2),
         "random_erasing": v2.RandomErasing(inplace=True),
         "dequantize": lambda image: image.add_(torch.rand_like(image), alpha=1 / 64),
     }

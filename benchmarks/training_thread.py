@@ -5,11 +5,12 @@ one core stand in for them here, while one worker loads at full speed on another
 """
 
 import argparse
+import re
 import statistics
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,9 +18,11 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from harness import jpegs_in
+from harness import jpegs_in, samples_in
 from imagenet import linked
+from recipes import RECIPES
 from stoker import ImageNetDataModule, pack
+from stoker.datamodules import StokerDataModule
 
 SECONDS, ROUNDS = 1, 9
 
@@ -39,7 +42,7 @@ def beside(loader: Iterable) -> tuple[float, float]:
     def drain() -> float:
         images, started = 0, time.perf_counter()
         while not measured:
-            images += sum(len(batch[0]) for batch in loader)
+            images += sum(map(samples_in, loader))
         return images / (time.perf_counter() - started)
 
     alone, measured = calls_a_second(), []
@@ -65,7 +68,7 @@ def releases_per_image(loader: Iterable) -> float:
     sys.setswitchinterval(100)  # so that the GIL is never taken away
     watcher.start()
     sys.setprofile(count)
-    images = sum(len(batch[0]) for batch in loader)
+    images = sum(map(samples_in, loader))
     sys.setprofile(None)
     done.set()
     watcher.join()
@@ -73,9 +76,8 @@ def releases_per_image(loader: Iterable) -> float:
     return len(seen) / images
 
 
-def warm_loader(root: Path, batch_size: int, cache_gb: float, workers: int) -> Iterable:
-    data = ImageNetDataModule(root, batch_size=batch_size, num_workers=workers, dtype="uint8", train_cache_gb=cache_gb)
-    loader = data.train_dataloader()
+def warm_loader(make: Callable[..., StokerDataModule], workers: int) -> Iterable:
+    loader = make(num_workers=workers).train_dataloader()
     sum(1 for _ in loader)
     return loader
 
@@ -84,23 +86,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--batch-size", type=int, default=256)
+    parser.add_argument("--only", default="", help="a pattern for the rows to run")
     arguments = parser.parse_args()
     files = jpegs_in(arguments.photos)
     torch.set_num_threads(1)
     with TemporaryDirectory() as name:
         folders = linked(Path(name) / "folders", files, 2560)
-        rows = [
-            ("folders", folders, 0, 1.05),
-            ("exact pack", pack(ImageNetDataModule(folders), Path(name) / "exact"), 0, 1.05),
-            ("raw pack", pack(ImageNetDataModule(folders), Path(name) / "raw", "raw", 500), 0, 1.1),
-            ("folders, with the images kept", folders, 4, 1.1),
-        ]
-        print("| Source | Images a second | The calls take | Target | GIL releases an image |\n|---|---|---|---|---|")
-        for source, root, cache_gb, target in rows:
-            make = partial(warm_loader, root, arguments.batch_size, cache_gb)
-            releases, loader = releases_per_image(make(0)), make(1)
+        photos = partial(ImageNetDataModule, batch_size=arguments.batch_size, dtype="uint8", train_cache_gb=0)
+        rows = {
+            "folders": lambda: partial(photos, folders),
+            "exact pack": lambda: partial(photos, pack(photos(folders), Path(name) / "exact")),
+            "raw pack": lambda: partial(photos, pack(photos(folders), Path(name) / "raw", "raw", 500)),
+            "folders, with the images kept": lambda: partial(photos, folders, train_cache_gb=4),
+            "DeiT": lambda: partial(photos, folders, **RECIPES["DeiT"], dtype="float32"),
+            "SimCLR": lambda: partial(photos, folders, **RECIPES["SimCLR"]),
+            "DINO": lambda: partial(photos, folders, **RECIPES["DINO"]),
+        }
+        print("| Source | Images a second | The calls take | GIL releases an image |\n|---|---|---|---|")
+        for source in (source for source in rows if re.search(arguments.only, source)):
+            make = rows[source]()
+            releases, loader = releases_per_image(warm_loader(make, 0)), warm_loader(make, 1)
             slowdown, rate = map(statistics.median, zip(*(beside(loader) for _ in range(ROUNDS)), strict=True))
-            print(f"| {source} | {rate:,.0f} | {slowdown:.2f}x as long | {target}x | {releases:.2f} |", flush=True)
+            print(f"| {source} | {rate:,.0f} | {slowdown:.2f}x as long | {releases:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

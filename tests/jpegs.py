@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from stoker.images.decoding import ORIENTATION_TAG, Decoding
 from stoker.images.groups import JpegGroup
-from stoker.images.rendering import Rendering
+from stoker.images.rendering import Painting, Rendering
 from stoker.plans import Plan
 from stoker.stores.bundles import Bundle
 from stoker.stores.packs.format import RECORD, Encoding
@@ -54,7 +54,7 @@ def decoded_windows(files, size, generator, records=None):
     plan.top, plan.left = generator.integers(np.maximum(plan.sizes - size, 0) + 1).T
     plan.height[:], plan.width[:] = size
     out = np.empty((len(files), 3, *size), np.uint8)
-    done = group.render(slice(None), Rendering(plan, size), out)
+    done = group.render(slice(None), Rendering(Painting(plan, out)))
     return [window if is_done else None for is_done, window in zip(done, zip(plan.top, plan.left, out))]  # noqa: B905
 
 

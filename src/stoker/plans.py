@@ -1,39 +1,50 @@
-"""Where each pixel of a batch comes from. Geometry transforms make a plan, and pixels and boxes follow it."""
+"""Where each pixel of a batch comes from. Geometry transforms make a plan, and pixels, boxes and masks follow it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
-BLACK = (0, 0, 0)
+Flags = NDArray[np.bool_]
 
 
 class Guides(NamedTuple):
-    """M boxes in N images' own pixels (left, top, right, bottom), and the N + 1 places where each image's begin."""
+    """What geometry may choose by.
+
+    Attributes:
+        corners, starts: M boxes in N images' own pixels (left, top, right, bottom), and the N + 1 places where each
+            image's begin.
+        masks: each image's mask of classes.
+    """
 
     corners: NDArray[np.float64]
     starts: Integers
+    masks: Sequence[np.ndarray] = ()
 
 
 @dataclass(kw_only=True)
 class Plan:
     """Arrays with a row for each placement of an image onto an output.
 
-    A placement takes a region of its image, scales it, cuts a window out of the result, and flips that. A region may
-    overhang its image, and a window its scaled region. A plan is made before decoding, so that only the pixels that it
-    needs are decoded.
+    A placement takes a region of its image, scales it, cuts a window out of the result, flips that, and puts it into
+    its output. A region may overhang its image, and a window its scaled region. A plan is made before decoding, so that
+    only the pixels that it needs are decoded.
 
     Attributes:
-        images, outputs: which image a row takes, and which output it goes onto. Rows are in the order of their images.
+        images, outputs: which image a row takes, and which output it goes onto.
         image_sizes: N x 2, the image's height and width.
         regions: N x 4: top, left, height and width in the image.
         sizes: N x 2, the height and width that the region is scaled to.
         top, left, height, width: the window, in the scaled region.
-        interpolation: `bilinear` or `bicubic`; None while nothing is scaled.
-        region_fill, fill: the colours where a region and a window overhang.
+        places: N x 2, the window's top and left in its output.
+        is_cubic: whether scaling is bicubic, and not bilinear.
+        region_fills, fills: N x 3, the colours where a region and a window overhang.
+        is_reflected: whether a window's overhang mirrors what is inside it instead.
+        is_resized: whether any row may be scaled.
+        crops_by_centre: whether a box stays only if its region holds its centre.
     """
 
     images: Integers
@@ -45,12 +56,16 @@ class Plan:
     left: Integers
     height: Integers
     width: Integers
-    mirrored: NDArray[np.bool_]
-    upside_down: NDArray[np.bool_]
-    interpolation: str | None = None
-    region_fill: tuple[int, ...] = BLACK
-    fill: tuple[int, ...] = BLACK
-    guides: Guides | None = None  # for the transforms that choose by the boxes
+    places: Integers
+    mirrored: Flags
+    upside_down: Flags
+    is_cubic: Flags
+    is_reflected: Flags
+    region_fills: NDArray[np.uint8]
+    fills: NDArray[np.uint8]
+    is_resized: bool = False
+    crops_by_centre: bool = False
+    guides: Guides | None = None
 
     @classmethod
     def whole(cls, image_sizes: Integers, guides: Guides | None = None) -> Self:
@@ -59,7 +74,8 @@ class Plan:
         regions = np.zeros((count, 4), np.int64)
         regions[:, 2:] = image_sizes
         top, left, height, width = regions.T.copy()
-        mirrored, upside_down = np.zeros((2, count), np.bool_)
+        mirrored, upside_down, is_cubic, is_reflected = np.zeros((4, count), np.bool_)
+        region_fills, fills = np.zeros((2, count, 3), np.uint8)
         rows = np.arange(count)
         return cls(
             images=rows,
@@ -71,8 +87,13 @@ class Plan:
             left=left,
             height=height,
             width=width,
+            places=np.zeros((count, 2), np.int64),
             mirrored=mirrored,
             upside_down=upside_down,
+            is_cubic=is_cubic,
+            is_reflected=is_reflected,
+            region_fills=region_fills,
+            fills=fills,
             guides=guides,
         )
 
@@ -81,28 +102,47 @@ class Plan:
         """The plans of consecutive groups of images as one."""
         if len(parts) == 1:
             return parts[0]
-        first = parts[0]
-        names = [field.name for field in fields(cls) if isinstance(getattr(first, field.name), np.ndarray)]
-        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        columns = {name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._columns}
         for name in ("images", "outputs"):
-            counts = [getattr(part, name).max() + 1 for part in parts]
+            counts = [vars(part)[name].max() + 1 for part in parts]
             columns[name] += np.repeat(np.cumsum(counts) - counts, [len(part.top) for part in parts])
-        return cls(
-            **columns, interpolation=first.interpolation, region_fill=first.region_fill, fill=first.fill, guides=None
-        )
+        return replace(parts[0], **columns, guides=None)  # type: ignore[arg-type]
+
+    @property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+
+    def take(self, rows: Integers | Flags) -> Self:
+        """A copy with these rows."""
+        return replace(self, **{name: values[rows] for name, values in self._columns.items()})  # type: ignore[arg-type]
+
+    def adopt(self, other: Self, rows: Flags) -> None:
+        """Take these rows from a plan that has as many."""
+        for name, values in self._columns.items():
+            vars(self)[name] = np.where(rows, vars(other)[name].T, values.T).T.copy()
+        self.is_resized |= other.is_resized
+        self.crops_by_centre |= other.crops_by_centre
 
     @property
     def windows(self) -> Integers:
         """N x 4: top, left, height, width."""
         return np.column_stack([self.top, self.left, self.height, self.width])
 
+    @property
+    def output_sizes(self) -> Integers:
+        """For each output, the height and width that its windows reach."""
+        sizes = np.zeros((self.outputs.max() + 1, 2), np.int64)
+        np.maximum.at(sizes, self.outputs, self.places + self.windows[:, 2:])
+        return sizes
+
     def resize(self, regions: Integers, sizes: Integers, interpolation: str) -> None:
         """Scale these regions (N x 4) to these sizes (N x 2). The windows become the whole of them."""
-        self.regions, self.sizes, self.interpolation, self.region_fill = regions, sizes, interpolation, self.fill
+        self.regions, self.sizes, self.region_fills, self.is_resized = regions, sizes, self.fills.copy(), True
+        self.is_cubic[:] = interpolation == "bicubic"
         self.top, self.left = np.zeros((2, len(sizes)), np.int64)
         self.height, self.width = sizes.T.copy()
 
-    def carry(self, corners: NDArray[np.float64], rows: Integers) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def carry(self, corners: NDArray[np.float64], rows: Integers) -> tuple[NDArray[np.float64], Flags]:
         """Move M boxes (M x 4 corners in their images' pixels) as the placements `rows` move the pixels.
 
         Returns:
@@ -117,7 +157,7 @@ class Plan:
         return points.reshape(-1, 4), in_region & in_window & has_area
 
 
-def _within(points: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, NDArray[np.bool_]]:
+def _within(points: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, Flags]:
     """For M x 2 corners x (x, y): as clipped fractions of the regions, and whether their middle is inside."""
     points = (points - regions[:, None, [1, 0]]) / regions[:, None, [3, 2]]
     return points.clip(0, 1), (np.abs(points.sum(1) - 1) < 1).all(1)

@@ -66,9 +66,9 @@ def test_evaluation_gives_pillows_pixels(photos, interpolation, size, scale, kee
 def test_training_gives_pillows_pixels(photos, monkeypatch, interpolation):
     drawn = []
 
-    def rendering(plan, *others, original=fetching.Rendering, **options):
-        drawn.extend(zip(plan.regions.tolist(), plan.mirrored, strict=True))
-        return original(plan, *others, **options)
+    def rendering(painting, original=fetching.Rendering, **options):
+        drawn.extend(zip(painting.plan.regions.tolist(), painting.plan.mirrored, strict=True))
+        return original(painting, **options)
 
     monkeypatch.setattr(fetching, "Rendering", rendering)
     options = {"dtype": "uint8", "shuffle": False, "batch_size": 6, "num_workers": 0, "train_cache_gb": 0}

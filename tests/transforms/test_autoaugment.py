@@ -20,8 +20,8 @@ OUR_NAMES = {name: name.replace("X", "_x").replace("Y", "_y").lower() for name i
 
 def ours(image, operation, level, sign, variant="torchvision"):
     batch = image[None].copy()
-    table = step_table([Scale(10, variant, None).step(operation, level, sign, image.shape[1:])])
-    apply_steps(batch, np.zeros((1, 1), np.int64), table, AutoAugment(variant=variant).fill)
+    step = Scale(10, variant, None).step(operation, level, sign, image.shape[1:])
+    apply_steps(batch, step_table([step], AutoAugment(variant=variant).fill)[None])
     return batch[0]
 
 

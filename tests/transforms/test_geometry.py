@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 from stoker import ArrayDataModule, CIFARDataModule
 from stoker.images.decoding import Decoding, ImageFile
 from stoker.images.fetching import fetch
+from stoker.images.rendering import Painting
 from stoker.plans import Plan
 from stoker.stores.arrays import Arrays
 from stoker.stores.files import Files
@@ -25,9 +26,9 @@ def test_a_window_equals_pillows_pad_crop_and_mirror(height, width, out_height, 
 
     [fetched] = fetch(Arrays(image[None]), np.zeros(1, np.int64), np.zeros(1, np.uint64), Decoding())
     plan = Plan.whole(fetched.sizes)
-    plan.top[:], plan.left[:], plan.mirrored[:], plan.fill = top, left, mirrored, fill
+    plan.top[:], plan.left[:], plan.mirrored[:], plan.fills[:] = top, left, mirrored, fill
     guarded = np.full((3, 3, out_height, out_width), 77, np.uint8)
-    fetched.render(plan, guarded[1:2])
+    fetched.render(Painting(plan, guarded[1:2]))
     expected = Image.new("RGB", (out_width, out_height), fill)
     expected.paste(to_pillow(image), (-left, -top))
     np.testing.assert_array_equal(guarded[1], from_pillow(ImageOps.mirror(expected) if mirrored else expected))
@@ -99,7 +100,7 @@ def test_an_image_with_two_rows_is_decoded_once_for_both_views(tmp_path, monkeyp
     plan, views = Plan.whole(fetched.sizes.repeat(2, 0)), np.empty((2, 3, 16, 16), np.uint8)
     plan.images = np.zeros(2, np.int64)
     plan.resize(np.array([[0, 0, 20, 20], [30, 20, 30, 30]]), np.full((2, 2), 16), "bilinear")
-    fetched.render(plan, views)
+    fetched.render(Painting(plan, views))
     for view, box in zip(views, [(0, 0, 20, 20), (20, 30, 50, 60)], strict=True):
         expected = Image.open(tmp_path / "photo.jpg").crop(box).resize((16, 16), Image.Resampling.BILINEAR)
         np.testing.assert_array_equal(view, from_pillow(expected))

@@ -92,9 +92,7 @@ def test_strength_moves_images_less():
 def test_operations_equal_timms(operation, magnitude, name, argument):
     batch = photo_like(30, 41)[None]
     expected = timms.NAME_TO_OP[name](to_pillow(batch[0]), argument, resample=3, fillcolor=(9, 9, 9))
-    apply_steps(
-        batch, np.zeros((1, 1), np.int64), step_table([step(operation, magnitude, (30, 41), "bicubic")]), (9, 9, 9)
-    )
+    apply_steps(batch, step_table([step(operation, magnitude, (30, 41), "bicubic")], (9, 9, 9))[None])
     np.testing.assert_array_equal(batch[0], from_pillow(expected))
 
 

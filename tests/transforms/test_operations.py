@@ -30,8 +30,8 @@ def images(draw):
 
 def ours(image, operation, magnitude=0, interpolation="nearest"):
     batch = image[None].copy()
-    table = step_table([step(operation, magnitude, image.shape[1:], interpolation)])
-    apply_steps(batch, np.zeros((1, 1), np.int64), table, FILL)
+    table = step_table([step(operation, magnitude, image.shape[1:], interpolation)], FILL)
+    apply_steps(batch, table[None])
     return batch[0]
 
 

@@ -22,6 +22,14 @@ EXAMPLES = {
     T.CutMix: {"aug": T.CutMix()},
     T.Cutout: {"aug": T.Cutout(8)},
     T.Dequantize: {"aug": T.Dequantize()},
+    T.GaussianBlur: {"aug": T.GaussianBlur()},
+    T.Grayscale: {"aug": T.Grayscale(0.5)},
+    T.RandomAffine: {"aug": T.RandomAffine(10, 0.1, (0.8, 1.2), 5, "bilinear")},
+    T.RandomApply: {"aug": T.RandomApply([T.Cutout(8)])},
+    T.RandomChoice: {"aug": T.RandomChoice([T.Solarize(), T.RandAugment()])},
+    T.RandomRotation: {"aug": T.RandomRotation(30)},
+    T.Solarize: {"aug": T.Solarize()},
+    T.TimmAugment: {"aug": T.TimmAugment("rand-m9-mstd0.5", "bicubic", 99)},
     T.Mixup: {"aug": T.Mixup()},
     T.Normalize: {"normalize": T.Normalize(0.4, 0.2)},
     T.PerSample: {"aug": T.PerSample(v2.RandomRotation(30))},
@@ -37,7 +45,7 @@ EXAMPLES = {
     T.ZoomOut: {"geometry": [T.ZoomOut(), RESIZED]},
 }
 NEEDS_BOXES = {T.SSDCrop}
-BASES = {T.Transform, T.PixelTransform, T.FloatTransform, T.NoAugmentation}
+BASES = {T.Transform, T.PixelTransform, T.FloatTransform, T.NoAugmentation, T.Views}  # views have tests of their own
 DRAW_NOTHING = {T.CenterCrop, T.Normalize, T.Resize, T.Standardize}
 MIX = {T.CutMix, T.Mixup}
 IMAGES, LABELS = np.stack([photo_like(32, 32, seed) for seed in range(20)]), np.arange(20) % 4

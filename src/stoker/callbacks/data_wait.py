@@ -129,7 +129,7 @@ def _advice(trainer: Trainer) -> str:
     stream, cores = loader.stream.plain, joblib.cpu_count() // trainer.num_devices
     if stream.workers < cores:
         return f"Set data.num_workers={cores}, as there are cores to spare."
-    if stream.builder.pipeline.holds_gil:
+    if any(pipeline.holds_gil for pipeline in stream.builder.pipelines):
         return "PerSample runs one image at a time: replace it with options from aug."
     if trainer.strategy.root_device.type != "cpu" and not stream.delivery.finishes_on_device:
         return "Set data.preprocess_on=device, to leave the float work to the accelerator."

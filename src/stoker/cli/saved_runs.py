@@ -35,6 +35,7 @@ MODELS = {
     "genotype": "DartsClassifier",
     "arch_lr": "DartsSearch",
     "levels": "ConsistencyModel",
+    "neighbours": "SimCLR",
     "image_shape": "TimmClassifier",
     "dropout": "ResNet9Classifier",
 }

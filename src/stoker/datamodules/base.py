@@ -84,15 +84,14 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
             device_batches = checks.settings("device_batches", self.device_batches, DeviceBatches)
             output = Output("nhwc", output.pad_channel, output.bgr, output.value_range)
         self.output, self.device_batches = output, device_batches
-        train_pipeline, eval_pipeline = augmentation.build_pipelines(
-            self.aug, self.geometry, self.normalize or "dataset", recipe, self.channels, dtype, output
-        )
+        pipelines = augmentation.Pipelines(self, recipe, dtype, output)
+        if device_batches and pipelines.train[0].view is not None:
+            raise ConfigError("device_batches holds one image for each sample, so it does not go with Views.")
         self.contents, self._origin, self._is_introduced = contents, origin, False
         self.loaders = Loaders(
             options=self,
             contents=contents,
-            train_pipeline=train_pipeline,
-            eval_pipeline=eval_pipeline,
+            pipelines=pipelines,
             device_batches=device_batches,
             eval_cache_gb=eval_cache_gb,
             train_cache_gb=train_cache_gb,
@@ -142,13 +141,13 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
 
     @property
     def resolution(self) -> tuple[int, int]:
-        """The height and width of a training image."""
-        return self.loaders.train_pipeline.size
+        """The height and width of a training image, or of its first view."""
+        return self.loaders.pipelines.train[0].size
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
         """The shape of a training image as it is delivered: channels, height and width, unless `output` says nhwc."""
-        return self.loaders.train_pipeline.output.shape(self.channels, self.resolution)
+        return self.loaders.pipelines.evaluation.output.shape(self.channels, self.resolution)
 
     def file_name(self, sample_id: int, split: str = "train") -> str:
         """The file of the sample that has this id in the batches of `split`."""

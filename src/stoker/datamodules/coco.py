@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stoker import checks
-from stoker.datamodules.augmentation import Normalization
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.contents import Contents
-from stoker.datamodules.options import FileOptions, PathLike
+from stoker.datamodules.options import FileOptions, Normalization, PathLike
 from stoker.datamodules.recipes import SingleShot, traits_of
 from stoker.detection import Anchors, Detections, scoring
 from stoker.errors import ConfigError
@@ -121,7 +120,10 @@ class CocoDataModule(FileOptions, StokerDataModule):
         )
         crop = checks.choice("crop", self.crop, ("mlperf", "torchvision", None))
         recipe = SingleShot(
-            traits=traits_of(size, self.data_config), crop=crop, zoom_out=self.zoom_out, jitter=self.jitter
+            traits=replace(traits_of(size, self.data_config), has_placed_targets=True),
+            crop=crop,
+            zoom_out=self.zoom_out,
+            jitter=self.jitter,
         )
         origin = root or next(annotations for annotations, _ in named.values() if annotations)
         self._assemble(
@@ -177,7 +179,7 @@ class CocoDataModule(FileOptions, StokerDataModule):
         return optional_root(self.root) or (None if names_files else data_folder() / "coco")
 
     def _check_pipelines(self) -> None:
-        train, evaluation = self.loaders.train_pipeline, self.loaders.eval_pipeline
+        train, evaluation = self.loaders.pipelines.train[0], self.loaders.pipelines.evaluation
         for transform in (*train.transforms, *evaluation.transforms):
             if transform.moves_pixels:
                 raise ConfigError(

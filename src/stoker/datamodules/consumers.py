@@ -15,6 +15,8 @@ from stoker.loading.transfer import Transfer
 class PlainLoop:
     """Follows torch's process group, if there is one."""
 
+    epochs = None
+
     @property
     def shard(self) -> Shard:
         if torch.distributed.is_available() and torch.distributed.is_initialized():
@@ -81,6 +83,12 @@ class TrainerRun:
         }
         hooks = "on_before_batch_transfer", "transfer_batch_to_device"
         return any(is_overridden(hook, owner, base) for hook in hooks for base, owner in owners.items())
+
+    @property
+    def epochs(self) -> int | None:
+        """The run's length, if it is given in epochs."""
+        most = self.trainer.max_epochs
+        return most if most and most > 0 else None
 
     @property
     def mid_epoch(self) -> bool:

@@ -6,7 +6,7 @@ import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,11 @@ from lightning.pytorch import Trainer
 from numpy.typing import NDArray
 
 from stoker import checks, lightning_internals
+from stoker.datamodules.augmentation import Pipelines
 from stoker.datamodules.consumers import PlainLoop, TrainerRun
 from stoker.datamodules.contents import Contents
 from stoker.datamodules.options import LoaderOptions
+from stoker.datamodules.schedules import Phase
 from stoker.datamodules.weights import sample_weights
 from stoker.errors import ConfigError, printable
 from stoker.images.kept import KeptImages
@@ -29,9 +31,8 @@ from stoker.loading.order import Order
 from stoker.loading.remembered import PixelMemory
 from stoker.loading.sharding import Shard
 from stoker.loading.state import check_resumable, check_state, state_of
-from stoker.loading.streams import BatchStream, PairedStream, Stream
+from stoker.loading.streams import BatchStream, PairedStream, ScheduledStream, Stream
 from stoker.transforms.per_sample import PerSample
-from stoker.transforms.pipeline import Pipeline
 from stoker.workers import default_workers
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,7 @@ class Request:
     shard: Sharding
     sizes: BatchSizes
     seed: int
+    most_samples: int | None = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -91,8 +93,7 @@ class Loaders:
 
     options: LoaderOptions
     contents: Contents
-    train_pipeline: Pipeline
-    eval_pipeline: Pipeline
+    pipelines: Pipelines
     device_batches: DeviceBatches | None
     eval_cache_gb: float | None
     train_cache_gb: float | None
@@ -146,7 +147,20 @@ class Loaders:
 
     def loader(self, split: str, device: Device, shard: Sharding, *, training: bool, with_ids: bool = False) -> Loader:
         """A training loader starts in the epoch that the last one reached, so a new one for each epoch moves on."""
-        request = Request(
+        request = self._request(split, device, shard, training=training, with_ids=with_ids)
+        if not training:
+            return Loader(_Feed(self, request))
+        latest = self._latest.get(split)
+        self._latest[split] = Loader(_Feed(self, request), epoch=latest.epoch if latest else 0)
+        return self._latest[split]
+
+    def sampled_loader(self, split: str, most: int, device: Device) -> Loader:
+        """At most so many evenly spaced samples of a split, as for evaluation, with their ids."""
+        request = self._request(split, device, True, training=False, with_ids=True)
+        return Loader(_Feed(self, replace(request, most_samples=most)))
+
+    def _request(self, split: str, device: Device, shard: Sharding, *, training: bool, with_ids: bool) -> Request:
+        return Request(
             split=split,
             training=training,
             with_ids=with_ids or self.options.with_ids,
@@ -155,11 +169,6 @@ class Loaders:
             sizes=self._batch_sizes,
             seed=self.seed,
         )
-        if not training:
-            return Loader(_Feed(self, request))
-        latest = self._latest.get(split)
-        self._latest[split] = Loader(_Feed(self, request), epoch=latest.epoch if latest else 0)
-        return self._latest[split]
 
     def stream(self, request: Request) -> Stream:
         """The batches for whoever consumes them now."""
@@ -169,9 +178,15 @@ class Loaders:
             raise ConfigError(
                 "Ranks that name their own shard must agree on the order. Give seed, or call setup first."
             )
-        stream = self._single_stream(request)
+        if request.training and self.pipelines.schedule:
+            phase_of = partial(self.pipelines.schedule.phase, epochs=self.options.epochs or self.consumer.epochs)
+            return ScheduledStream(phase_of, partial(self._stream_in, request))
+        return self._stream_in(request, Phase())
+
+    def _stream_in(self, request: Request, phase: Phase) -> Stream:
+        stream = self._single_stream(request, phase)
         if self.paired and request.training and request.split == "train":
-            arch = self._single_stream(replace(request, split="arch"), stream.order.length)
+            arch = self._single_stream(replace(request, split="arch"), phase, stream.order.length)
             return PairedStream(weights=stream, arch=arch)
         return stream
 
@@ -186,17 +201,20 @@ class Loaders:
             training=training,
             shuffle=training and self.options.shuffle,
             weights=self._weights(name) if training else None,
+            repeats=self.options.repeats if training else 1,
         )
 
-    def builder(self, name: str, *, training: bool, with_ids: bool = False) -> BatchBuilder:
-        contents, pipeline = self.contents, self.train_pipeline if training else self.eval_pipeline
+    def builder(self, name: str, *, training: bool, with_ids: bool = False, phase: Phase | None = None) -> BatchBuilder:
+        contents, pipelines = self.contents, [self.pipelines.evaluation]
+        if training:
+            pipelines = self.pipelines.train if phase in (None, Phase()) else self.pipelines.for_phase(phase)  # type: ignore[arg-type]
         split = contents.samples(name)
         if split.columns and self.device_batches:
             raise ConfigError("device_batches cannot carry columns. Look them up by id, with with_ids=true.")
-        num_classes = contents.num_classes if pipeline.mixes and split.target.task == "classification" else 0
+        num_classes = contents.num_classes if pipelines[0].mixing and split.target.task == "classification" else 0
         form = contents.task.form(training=training, with_ids=with_ids, num_classes=num_classes)
         return BatchBuilder(
-            split=split, decoding=contents.decoding(split), pipeline=pipeline, form=form, with_ids=with_ids
+            split=split, decoding=contents.decoding(split), pipelines=pipelines, form=form, with_ids=with_ids
         )
 
     @property
@@ -204,19 +222,23 @@ class Loaders:
         options = self.options
         return BatchSizes(options.batch_size, options.global_batch_size, options.eval_batch_size, self.device_batches)
 
-    def _single_stream(self, request: Request, length: int = 0) -> Stream:
+    def _single_stream(self, request: Request, phase: Phase, length: int = 0) -> Stream:
         consumer, shard, options = self.consumer, self.shard(request.shard), self.options
         seed = request.seed if self._settled_seed is None else self._settled_seed
         axes = request.sizes.axes(shard.world_size, training=request.training)
-        builder = self.builder(request.split, training=request.training, with_ids=request.with_ids)
+        builder = self.builder(request.split, training=request.training, with_ids=request.with_ids, phase=phase)
         # Pixels are not worth keeping if they are read in other processes, or only once.
         if not (request.training or builder.holds_gil or self._only_evaluating):
             builder = replace(builder, memory=self.pixel_memory, memory_name=(request.split, seed))
         if request.training and not builder.holds_gil and self.train_cache_gb != 0:
             builder = replace(builder, kept_images=self._kept_images_of(request.split))
+        order = self.order(request.split, seed, training=request.training, length=length)
+        if request.most_samples:
+            ids = order.ids[:: math.ceil(len(order.ids) / request.most_samples)]
+            order = replace(order, ids=ids, length=len(ids))
         stream = BatchStream(
             builder,
-            self.order(request.split, seed, training=request.training, length=length),
+            order,
             batch_size=math.prod(axes),
             drop_last=options.drop_last and request.training,
             shard=shard,
@@ -256,6 +278,7 @@ class Loaders:
         return self.contents.identity | {
             "shuffle": self.options.shuffle,
             "weights": None if weights is None else f"checksum {zlib.crc32(weights.data):08x}",
+            "repeats": self.options.repeats,
             "preprocessing": self._preprocessing,
         }
 
@@ -333,7 +356,7 @@ class Loaders:
     @property
     def _preprocessing(self) -> str:
         """Everything that decides the values of an evaluation batch."""
-        pipeline, decoding = self.eval_pipeline, self.contents.base_decoding
+        pipeline, decoding = self.pipelines.evaluation, self.contents.base_decoding
         steps = [type(each).__name__ if isinstance(each, PerSample) else repr(each) for each in pipeline.transforms]
         settings = {
             "channels": pipeline.channels,

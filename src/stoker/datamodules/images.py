@@ -187,11 +187,12 @@ class ImageDataModule(FileOptions, StokerDataModule):
                 "Unless keep_aspect_ratio is set, crop_mode", config["crop_mode"], ("center", "squash")
             )
             keep_aspect_ratio = mode == "center"
+        interpolation = checks.choice(
+            "interpolation", self.interpolation or config["interpolation"], ("bilinear", "bicubic")
+        )
         return Photos(
-            traits=traits,
-            interpolation=checks.choice(
-                "interpolation", self.interpolation or config["interpolation"], ("bilinear", "bicubic")
-            ),
+            traits=replace(traits, interpolation=interpolation),
+            interpolation=interpolation,
             scale=checks.number("scale", config["crop_pct"] if self.scale is None else self.scale, 0.1, 2),
             keep_aspect_ratio=keep_aspect_ratio,
             crop_area=checks.interval("crop_area", self.crop_area, 0, 1),

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from stoker import checks
-from stoker.datamodules.augmentation import Normalization, Transforms
 from stoker.datamodules.bad_images import BadImages
 from stoker.datamodules.weights import Weights
 from stoker.errors import ConfigError
@@ -18,10 +17,14 @@ from stoker.formats.tables.reading import DataFrame
 from stoker.images.conversion import ALPHA_RULES
 from stoker.images.decoding import Decoding
 from stoker.loading.device_batches import DeviceBatches
+from stoker.loading.order import MOST_REPEATS
 from stoker.targets.class_maps import load_class_map
+from stoker.transforms.base import Transform
 from stoker.transforms.output import Output
 
 PathLike = str | os.PathLike[str]
+Transforms = Transform | Sequence[Transform | None] | Mapping[str, Transform | None] | None
+Normalization = str | Transform | Mapping[str, Any]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -38,6 +41,11 @@ class LoaderOptions:
         eval_batch_size: for each device. By default that of training.
         shuffle: whether training has a new order in each epoch.
         weights: to draw train samples unevenly: `balanced`, a weight by class name, or one for each sample id.
+        repeats: how many times in a row training takes each image, each with its own augmentation.
+        size_schedule: the image size of training from each of some epochs on, as in `{0: 160, 70: 192}`.
+        aug_epochs: for transforms by name, their first epoch and their end, as in `{"mixup": [0, 90]}`. A negative one
+            counts from the run's end.
+        epochs: the run's length for that, if no Trainer has it.
         drop_last: whether training leaves out an epoch's last, short batch. Evaluation never does.
         dtype: float32, float16, bfloat16, or uint8 for the pixels before normalisation.
         output: the images' layout, channels and range: an `Output` or its arguments.
@@ -65,6 +73,10 @@ class LoaderOptions:
     eval_batch_size: int | None = None
     shuffle: bool = True
     weights: Weights = None
+    repeats: int = 1
+    size_schedule: Mapping[int, int | Sequence[int]] | None = None
+    aug_epochs: Mapping[str, Sequence[int | None]] | None = None
+    epochs: int | None = None
     drop_last: bool = False
     dtype: str | torch.dtype = "float32"
     output: Output | Mapping[str, Any] | None = None
@@ -92,8 +104,12 @@ class LoaderOptions:
         checks.flags(self, "shuffle", "drop_last", "with_ids", "test_curve")
         checks.choice("preprocess_on", self.preprocess_on, ("auto", "host", "device"))
         checks.choice("predict_on", self.predict_on, (None, "train", "val", "test", "unlabelled"))
-        if self.weights is not None and not self.shuffle:
-            raise ConfigError("weights draws samples at random. Set shuffle=true.")
+        self.repeats = checks.integer("repeats", self.repeats, 1, MOST_REPEATS)
+        self.epochs = checks.optional_integer("epochs", self.epochs, 1)
+        if not self.shuffle and (self.weights is not None or self.repeats > 1):
+            raise ConfigError(
+                f"{'repeats' if self.repeats > 1 else 'weights'} draws samples at random. Set shuffle=true."
+            )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

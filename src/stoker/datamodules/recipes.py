@@ -50,6 +50,15 @@ class Recipe(ABC):
         """What brings images of any size to this one. It is nothing if all are of `traits.size` already."""
         return []
 
+    def closing(self, aug: list[Transform]) -> list[Transform]:
+        """What training ends with, whatever the geometry is."""
+        return []
+
+    @property
+    def aug_epochs(self) -> Mapping[str, tuple[int, int | None]]:
+        """Its own schedule."""
+        return {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class PadAndCrop(Recipe):

@@ -1,5 +1,6 @@
 """Say in a few lines what a DataModule holds."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from stoker.datamodules.feeds import Loaders
@@ -21,7 +22,10 @@ def summary(title: str, origin: str, loaders: Loaders) -> str:
         rows = {"splits": ", ".join(map(" ".join, sizes.items())), kind: _first_names(contents.stated_classes)}
         if not contents.stated_classes and contents.task.name != "unlabelled":
             rows[kind] = "by number"
-    rows |= {"training": _steps(loaders.train_pipeline), "evaluation": _steps(loaders.eval_pipeline)}
+    views = Counter(map(_steps, loaders.pipelines.train))
+    if loaders.pipelines.train[0].view is not None:
+        views = Counter(f"{count} view{'s' * (count > 1)} of {steps}" for steps, count in views.items())
+    rows |= {"training": f"\n{'':13}".join(views), "evaluation": _steps(loaders.pipelines.evaluation)}
     heading = printable(f"{title}: {origin}" if read else f"{title} {origin}".strip())
     return "\n".join([heading, *(f"  {name:11}{text}" for name, text in rows.items())])
 

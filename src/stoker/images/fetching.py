@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from stoker.errors import BadImageError, ImageError
 from stoker.images.decoding import Decoding, OpenImage, open_image
 from stoker.images.groups import Group, JpegGroup, group_of
-from stoker.images.rendering import Rendering, to_grey
+from stoker.images.rendering import Painting, Rendering, to_grey
 from stoker.kernels.crop import copy_windows
+from stoker.kernels.placing import render_planar
 from stoker.plans import Plan
 from stoker.stores.arrays import Arrays
 from stoker.stores.base import Store
@@ -41,18 +42,18 @@ class Fetched:
         self.group: tuple[Group, slice] | None = None
         self._store, self._decoding = store, decoding
 
-    def render(self, plan: Plan, out: NDArray[np.uint8], *, grey: bool = False) -> None:
-        """Fill `out` (outputs x 3 x H x W, RGB), once. An image with several rows is decoded once for all of them."""
-        rendering, left = Rendering(plan, out.shape[2:], grey=grey), np.arange(len(self.ids))
+    def render(self, *paintings: Painting, grey: bool = False) -> None:
+        """Carry out plans for these images, once. An image with several rows is decoded once for all of them."""
+        rendering, left = Rendering(*paintings, grey=grey), np.arange(len(self.ids))
         if self.group:
             group, images = self.group
-            left = left[~group.render(images, rendering, out)]
+            left = left[~group.render(images, rendering)]
         for image in left.tolist():
             try:
                 piece = self._image(image).piece(rendering.box(image))
             except ImageError as error:
                 raise self._store.error_for(int(self.ids[image]), error) from error
-            rendering.render(image, piece, out)
+            rendering.render(image, piece)
 
     def decode_whole(self, pixels: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
         """In place of `render`: write each whole image as H x W x 3 to its offset in `pixels`."""
@@ -60,9 +61,9 @@ class Fetched:
         if self.group and isinstance(self.group[0], JpegGroup):
             plan, corners = Plan.whole(self.sizes), np.empty((len(left), 3, 1, 1), np.uint8)
             plan.height[:] = plan.width[:] = 1  # as the decoder always renders something
-            rendering = Rendering(plan, (1, 1))
+            rendering = Rendering(Painting(plan, corners))
             rendering.boxes = plan.regions
-            left = left[~self.group[0].render(self.group[1], rendering, corners, (pixels, offsets))]
+            left = left[~self.group[0].render(self.group[1], rendering, (pixels, offsets))]
         for image in left.tolist():
             with naming(self._store, int(self.ids[image])):
                 whole = self._image(image).whole()
@@ -89,16 +90,25 @@ class _FetchedArrays(Fetched):
 
     _store: Arrays
 
-    def render(self, plan: Plan, out: NDArray[np.uint8], *, grey: bool = False) -> None:
-        if plan.interpolation or len(plan.outputs) != len(self.ids):
-            super().render(plan, out, grey=grey)
+    def render(self, *paintings: Painting, grey: bool = False) -> None:
+        if any(plan.is_resized for plan, _ in paintings):
+            self._resize(Rendering(*paintings, grey=grey))
             return
-        fill = np.array(plan.fill, np.uint8)
-        copy_windows(self._store.images, self.ids, plan.top, plan.left, plan.mirrored, fill, out)
-        if plan.upside_down.any():
-            out[plan.upside_down] = out[plan.upside_down, :, ::-1]
-        if grey:
-            to_grey(out)
+        for plan, out in paintings:
+            ids = self.ids[plan.images]
+            copy_windows(
+                self._store.images, ids, plan.top, plan.left, plan.mirrored, plan.is_reflected, plan.fills, out
+            )
+            if plan.upside_down.any():
+                out[plan.upside_down] = out[plan.upside_down, :, ::-1]
+            if grey:
+                to_grey(out)
+
+    def _resize(self, rendering: Rendering) -> None:
+        height, width = self._store.size
+        piece = np.empty((height, width, 3), np.uint8)
+        complete = render_planar(self._store.images, self.ids, piece, rendering.job(max(height, width)))
+        assert complete
 
 
 def read_ahead(store: Store, ids: NDArray[np.int64]) -> Begun:

@@ -51,9 +51,7 @@ class JpegGroup:
         blocks = (self._data[start:end].tobytes() if end else b"" for start, end in zip(starts, ends, strict=True))
         return np.array(list(map(orientation_in, blocks)), np.int64)
 
-    def render(
-        self, images: slice, rendering: Rendering, out: NDArray[np.uint8], keeping: Keeping = NOTHING_KEPT
-    ) -> NDArray[np.bool_]:
+    def render(self, images: slice, rendering: Rendering, keeping: Keeping = NOTHING_KEPT) -> NDArray[np.bool_]:
         """Render a plan for these images, and say which were done. Each image can be rendered only once."""
         frames, chosen = self._frames[images], np.flatnonzero(self.is_covered[images])
         done = np.zeros(len(frames), np.bool_)
@@ -66,7 +64,7 @@ class JpegGroup:
         areas["orientation"] = self._orientations[images][areas["image"]]
         find_areas(frames, rendering.boxes, areas)
         side = int(max(areas["canvas_height"].max(), areas["canvas_width"].max()))
-        job = rendering.job(side, out)
+        job = rendering.job(side)
         decode_and_render(self._data, frames, areas, _scratch_for(frames[chosen], areas), job, keeping, done)
         return done
 
@@ -85,10 +83,10 @@ class RawGroup:
         self.is_covered = is_whole & is_upright & (pixels <= decoding.max_pixels) & (extents[:, 0] >= 0)
         self._extents = np.where(self.is_covered[:, None], extents, -1)
 
-    def render(self, images: slice, rendering: Rendering, out: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    def render(self, images: slice, rendering: Rendering) -> NDArray[np.bool_]:
         extents, sizes = self._extents[images], self.sizes[images]
         done, buffer = np.zeros(len(extents), np.bool_), np.empty(max(extents[:, 2].max(), 0), np.uint8)
-        read_and_render(extents, sizes[:, 1].copy(), buffer, rendering.job(int(sizes.max()), out), done)
+        read_and_render(extents, sizes[:, 1].copy(), buffer, rendering.job(int(sizes.max())), done)
         return done & self._is_intact()
 
 

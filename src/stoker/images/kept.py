@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from stoker.images.decoding import Decoding
 from stoker.images.fetching import Fetched, fetch
-from stoker.images.rendering import Rendering
+from stoker.images.rendering import Painting, Rendering
 from stoker.kernels.placing import render_kept
-from stoker.plans import Plan
 from stoker.stores.base import Store
 
 Ids = NDArray[np.int64]
@@ -88,7 +87,7 @@ class _FetchedKept(Fetched):
         super().__init__(store, ids, entries["size"].copy(), Decoding())
         self._pixels, self._offsets = pixels, entries["offset"].copy()
 
-    def render(self, plan: Plan, out: NDArray[np.uint8], *, grey: bool = False) -> None:
-        job = Rendering(plan, out.shape[2:], grey=grey).job(int(self.sizes.max()), out)
+    def render(self, *paintings: Painting, grey: bool = False) -> None:
+        job = Rendering(*paintings, grey=grey).job(int(self.sizes.max()))
         complete = render_kept(self._pixels, self._offsets, self.sizes, job)
         assert complete

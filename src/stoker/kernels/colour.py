@@ -101,6 +101,33 @@ def solarize(planes: Planes, threshold: int) -> None:
 
 
 @subroutine
+def solarize_add(planes: Planes, amount: int) -> None:
+    """Raise the values below 128 by at most 128."""
+    values, added = planes.reshape(planes.size), np.uint8(amount)
+    for at in range(values.size):
+        values[at] += added if values[at] < np.uint8(128) else np.uint8(0)
+
+
+@subroutine
+def add_to_mix(planes: Planes, blend: Blend, by_blending: bool, mix: NDArray[np.float32]) -> None:
+    """AugMix's sum of images, which is flat. `by_blending` moves it towards this one, in whole levels, instead."""
+    values = planes.reshape(planes.size)
+    if by_blending:
+        for at in range(values.size):
+            mix[at] = _blend(np.uint8(np.int32(mix[at])), values[at], blend)
+    else:
+        for at in range(values.size):
+            mix[at] += blend[0] * np.float32(values[at])
+
+
+@subroutine
+def blend_with_mix(planes: Planes, blend: Blend, mix: NDArray[np.float32]) -> None:
+    values = planes.reshape(planes.size)
+    for at in range(values.size):
+        values[at] = _blend(values[at], np.uint8(min(np.int32(mix[at]), np.int32(255))), blend)
+
+
+@subroutine
 def autocontrast(planes: Planes, rounding: float) -> None:
     """Any `rounding` keeps a whole quotient from falling a level short, as it can in floats."""
     for channel in range(3):

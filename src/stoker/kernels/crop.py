@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from stoker.kernels.compiler import kernel, subroutine
 from stoker.kernels.runs import copy_rows, fill_run, prefetch
+from stoker.kernels.turns import Box
 
 
 @subroutine
@@ -28,6 +29,23 @@ def copy_window(
         copy_rows(source, start, width, target, at, out_width, rows, columns, mirrored)
 
 
+@subroutine
+def reflect_around(out: NDArray[np.uint8], covered: Box, window: Box) -> None:
+    """Fill the rest of a window of 3 x H x W by mirroring the box `covered`, which is not empty, about its edges."""
+    top, left, bottom, right = covered
+    for plane in out:
+        for y in range(top, bottom):
+            for x in range(window[1], left):
+                plane[y, x] = plane[y, min(2 * left - x, right - 1)]
+            for x in range(right, window[3]):
+                plane[y, x] = plane[y, max(2 * right - 2 - x, left)]
+        for y in range(window[0], window[2]):
+            if not top <= y < bottom:
+                source = plane[min(2 * top - y, bottom - 1) if y < top else max(2 * bottom - 2 - y, top)]
+                for x in range(window[1], window[3]):
+                    plane[y, x] = source[x]
+
+
 @kernel
 def copy_windows(
     images: NDArray[np.uint8],
@@ -35,16 +53,22 @@ def copy_windows(
     tops: NDArray[np.int64],
     lefts: NDArray[np.int64],
     mirrored: NDArray[np.bool_],
-    fill: NDArray[np.uint8],
+    is_reflected: NDArray[np.bool_],
+    fills: NDArray[np.uint8],
     out: NDArray[np.uint8],
 ) -> None:
     """Gather one window from each of `images[ids]` into `out` (N x 3 x h x w)."""
+    (_, _, height, width), (_, _, out_height, out_width) = images.shape, out.shape
     for row in range(len(ids)):
         # The processor cannot guess a shuffled order, and a small image is over before its own prefetching starts.
         upcoming = images[ids[min(row + 1, len(ids) - 1)]]
         for offset in range(0, min(upcoming.size, 4096), 64):
             prefetch(upcoming, offset)
-        copy_window(images[ids[row]], tops[row], lefts[row], mirrored[row], fill, out[row])
+        copy_window(images[ids[row]], tops[row], lefts[row], mirrored[row], fills[row], out[row])
+        if is_reflected[row]:
+            top, left = -tops[row], out_width - width + lefts[row] if mirrored[row] else -lefts[row]
+            covered = max(top, 0), max(left, 0), min(top + height, out_height), min(left + width, out_width)
+            reflect_around(out[row], covered, (np.int64(0), np.int64(0), out_height, out_width))
 
 
 @kernel

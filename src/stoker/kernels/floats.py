@@ -83,6 +83,16 @@ def blend_with_previous(rows: Floats, previous: Floats, share: np.float32) -> No
 
 
 @kernel
+def blend_with_opposite(rows: Floats, share: np.float32) -> None:
+    """For N x values: the first row with the last, and so on."""
+    for row in range(len(rows) // 2):
+        early, late = rows[row], rows[len(rows) - 1 - row]
+        for at in range(len(early)):
+            change = share * (late[at] - early[at])
+            early[at], late[at] = early[at] + change, late[at] - change
+
+
+@kernel
 def interleave(planes: np.ndarray, out: np.ndarray) -> None:
     """From N x 3 x P to N x P x 3, or to N x P x 4 with zeros, for items of any size."""
     # A loop for each, as only a constant stride vectorises.

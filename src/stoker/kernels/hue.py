@@ -1,4 +1,4 @@
-"""Turn the hue, by way of 8-bit HSV as torchvision does with Pillow."""
+"""Change hue, saturation and value, by way of 8-bit HSV as torchvision does with Pillow."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +32,8 @@ def _channel(sixths: np.float32, phase: float, value: np.float32, chroma: np.flo
 
 
 @subroutine
-def turn_hue(planes: NDArray[np.uint8], turn: float) -> None:
-    """In place on 3 x (H * W), by a share of the circle."""
+def change_hsv(planes: NDArray[np.uint8], turn: float, saturation_gain: np.float32, value_gain: np.float32) -> None:
+    """In place on 3 x (H * W). The hue turns by a share of the circle, and the other two are multiplied."""
     reds, greens, blues = planes[0], planes[1], planes[2]
     shift = np.int32(turn * 255)
     for at in range(reds.size):
@@ -41,7 +41,8 @@ def turn_hue(planes: NDArray[np.uint8], turn: float) -> None:
         value = max(red, max(green, blue))
         chroma = value - min(red, min(green, blue))
         level = np.uint8(_hue_level(red, green, blue, value, max(chroma, _ONE)) + shift)
-        saturation = np.float32(np.int32(chroma * _TOP / max(value, _ONE)))
+        saturation = min(np.float32(np.int32(chroma * _TOP / max(value, _ONE))) * saturation_gain, _TOP)
+        value = min(value * value_gain, _TOP)
         sixths, chroma = np.float32(level) * np.float32(6 / 255), value * saturation * np.float32(1 / 255)
         reds[at] = _channel(sixths, 5, value, chroma)
         greens[at] = _channel(sixths, 3, value, chroma)

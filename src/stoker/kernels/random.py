@@ -3,6 +3,8 @@
 NumPy's generators may change their streams between releases, which would change the order under a resumed run.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,6 +42,23 @@ def fill_uniform(keys: NDArray[np.uint64], counter: int, out: NDArray[np.float64
     for column in range(out.shape[1]):
         for row in range(len(keys)):
             out[row, column] = uniform_at(keys[row], counter + column)
+
+
+@brief_kernel
+def fill_log_gamma(keys: NDArray[np.uint64], counter: int, shape: float, out: NDArray[np.float64]) -> None:
+    """As `fill_uniform`, with the logarithms of Gamma(shape) numbers, by Marsaglia and Tsang's method (2000)."""
+    centre = shape + 1 - 1 / 3  # it draws for shape + 1, as it needs 1 or more, and then scales down
+    for row in range(len(keys)):
+        for column in range(out.shape[1]):
+            key, drawn = _hash(keys[row], counter + column), 1
+            while True:
+                radius = math.sqrt(-2 * math.log(1 - uniform_at(key, drawn)))
+                normal = radius * math.cos(2 * math.pi * uniform_at(key, drawn + 1))
+                cube, limit = (1 + normal / math.sqrt(9 * centre)) ** 3, math.log(1 - uniform_at(key, drawn + 2))
+                drawn += 3
+                if cube > 0 and limit < normal**2 / 2 + centre * (1 - cube + math.log(cube)):
+                    break
+            out[row, column] = math.log(centre * cube) + math.log(1 - uniform_at(key, 0)) / shape
 
 
 @kernel

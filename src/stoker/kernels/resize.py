@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker.kernels.compiler import routine, subroutine
-from stoker.kernels.runs import fill_run
 from stoker.kernels.vectors import BLOCK, LANES, WEIGHT_BITS, mix, transpose
 
 Axis = tuple[int, int, int, int, int]
@@ -21,9 +20,9 @@ Bytes = NDArray[np.uint8]
 Taps = NDArray[np.int32]
 
 
-def taps_width(scale: float, cubic: bool) -> int:
+def taps_width(reach: float) -> int:
     """The columns of an axis's table, which has for each wanted pixel its first tap, their number and their weights."""
-    return 3 + 2 * math.ceil((1 + cubic) * max(scale, 1))
+    return 3 + 2 * math.ceil(reach)
 
 
 def scratch_size(shape: tuple[int, ...], columns: int) -> int:
@@ -82,24 +81,20 @@ def resize_to_planes(
     rows: Axis,
     columns: Axis,
     cubic: bool,
-    mirrored: bool,
+    flips: tuple[bool, bool],
     corner: tuple[int, int],
-    fill: tuple[int, ...],
     row_taps: Taps,
     column_taps: Taps,
     scratch: Bytes,
     out: Bytes,
 ) -> bool:
-    """Write the wanted pixels to `out` (3 x h x w) at `corner`, and `fill` around them.
+    """Write the wanted pixels to `out` (3 x h x w) at `corner`, perhaps upside down and mirrored.
 
     `image` must have at least LANES rows and BLOCK bytes in each. It returns False if it lacks a pixel that is needed.
     """
     height, stride, (_, out_height, out_width) = len(image), 3 * image.shape[1], out.shape
     down, across, target = rows[4], columns[4], out.reshape(out.size)
-    for channel in range(3 if down < out_height or across < out_width else 0):
-        fill_run(target, channel * out_height * out_width, out_height * out_width, np.uint8(fill[channel]))
-    if down == 0 or across == 0:
-        return True
+    upside_down, mirrored = flips
     if not (_fill_taps(rows, cubic, height, row_taps) and _fill_taps(columns, cubic, image.shape[1], column_taps)):
         return False
 
@@ -122,7 +117,8 @@ def resize_to_planes(
 
     plane = out_height * out_width
     for y in range(down):
-        start, at = middle + 3 * row_taps[y, 0] * padded, (corner[0] + y) * out_width + corner[1]
+        start = middle + 3 * row_taps[y, 0] * padded
+        at = (corner[0] + (down - 1 - y if upside_down else y)) * out_width + corner[1]
         if across < LANES:
             mix(scratch, (start, padded, 3 * padded), row_taps, y * row_taps.shape[1] + 1, scratch, (turned, LANES))
             for channel in range(3):

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from stoker.kernels.random import derive_keys, shuffle
 
-REPEAT_SHIFT = 32
+REPEAT_SHIFT, COPY_SHIFT = 32, 56
+MOST_REPEATS = 100
 
 
 def root_key(*parts: int | str) -> np.uint64:
@@ -32,6 +33,7 @@ class Order:
         name: keeps this order apart from others under the same seed.
         length: samples in an epoch. Beyond `len(ids)` the order starts another lap, with fresh draws.
         weights: one for each id, to draw them in proportion and with repeats.
+        repeats: how many times in a row each sample comes, with draws of its own. An epoch keeps its length.
         training: whether the epoch matters. Evaluation is the same every time.
     """
 
@@ -42,6 +44,7 @@ class Order:
     training: bool
     shuffle: bool
     weights: NDArray[np.float64] | None = None
+    repeats: int = 1
 
     def samples(self, epoch: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         """The epoch's ids and their keys, `length` of each."""
@@ -56,6 +59,9 @@ class Order:
             ids = counters & (2**REPEAT_SHIFT - 1)
         elif self.shuffle:
             ids = counters = shuffled(ids, "order", self.name, self.seed, epoch, lap)
+        if self.repeats > 1:
+            places, copies = np.divmod(np.arange(len(ids)), self.repeats)
+            ids, counters = ids[places], counters[places] + (copies << COPY_SHIFT)
         keys = np.empty(len(ids), np.uint64)
         derive_keys(root_key("draws", self.seed, epoch, lap), counters, keys)
         return ids, keys

@@ -18,7 +18,7 @@ class SharedChunk:
         parts = -(-count // part_size)
         self._builder, self._chunk = builder, chunk
         self._rows = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
-        self._pixels, self._is_in_place = builder.room_for(count), True
+        self._rooms, self._is_in_place = builder.room_for(count), True
         self._done: dict[int, Part] = {}
         self._lock = threading.Lock()
 
@@ -28,12 +28,12 @@ class SharedChunk:
             yield partial(self._build, rows, self._builder.read_ahead(self._chunk.ids[rows]))
 
     def _build(self, rows: slice, begun: Begun) -> Built | None:
-        chunk, out = self._chunk, self._pixels[rows]
-        part = self._builder.render_part(chunk.ids[rows], chunk.keys[rows], out, begun)
+        chunk, rooms = self._chunk, [room[rows] for room in self._rooms]
+        part = self._builder.render_part(chunk.ids[rows], chunk.keys[rows], rooms, begun)
         with self._lock:
             self._done[rows.start] = part
-            self._is_in_place &= part.pixels is out
+            self._is_in_place &= all(view is room for view, room in zip(part.views, rooms, strict=False))
             if len(self._done) < len(self._rows):
                 return None
         parts = [self._done[each.start] for each in self._rows]
-        return self._builder.build(chunk, joined(parts, self._pixels if self._is_in_place else None))
+        return self._builder.build(chunk, joined(parts, self._rooms if self._is_in_place else None))

@@ -16,6 +16,7 @@ _FIXED = {
     "split": ("split", "Use the same split, val_size, fold, group_by and split_seed"),
     "shuffle": ("shuffling", "Set shuffle={saved}"),
     "weights": ("weighting", "Use the same weights"),
+    "repeats": ("number of repeats", "Set repeats={saved}"),
     "seed": ("seed", "Set seed={saved}"),
 }
 
@@ -40,6 +41,7 @@ class _State(msgspec.Struct):
     preprocessing: str = ""
     task: str = ""
     root: str = ""
+    repeats: Count = 1
 
 
 def state_of(identity: Mapping[str, object], seed: int, global_batch_size: int) -> dict[str, Any]:
@@ -68,6 +70,7 @@ def check_state(saved: Any) -> None:
 
 def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], *, mid_epoch: bool) -> None:
     """Refuse to go on from `saved` with anything that would change which samples come next."""
+    saved, current = ({"repeats": 1, **state} for state in (saved, current))
     for key, (name, remedy) in _FIXED.items():
         if saved[key] != current[key]:
             raise ResumeError(

@@ -1,7 +1,7 @@
 """The batches of any epoch from any step, with no memory of what was delivered."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -70,12 +70,17 @@ class BatchStream:
         self.workers = workers
         self.delivery = delivery
         self._starts, self._sizes = batch_bounds(order.length, batch_size, shard, drop_last=drop_last, name=order.name)
-        pixels = max(math.prod(builder.pipeline.read_size), math.prod(builder.pipeline.size))
+        pixels = sum(max(math.prod(each.read_size), math.prod(each.size)) for each in builder.pipelines)
         samples = PER_SAMPLE_CHUNK if builder.holds_gil else CHUNK_SAMPLES
+        samples = batch_size if builder.pipeline.needs_whole_batches else samples
         self._steps_per_chunk = max(1, min(samples, CHUNK_PIXELS // pixels) // batch_size)
         chunk_bytes = self._steps_per_chunk * batch_size * 3 * pixels * self._bytes_per_value()
         self._chunks_ahead = max(1, min(workers + SPARE_TASKS, memory // chunk_bytes))
+        # Each view costs as many calls as a chunk of its own would.
+        pixels //= len(builder.pipelines)
         self._least_part, self._largest_part = (max(1, each // pixels) for each in (LEAST_PART_PIXELS, PART_PIXELS))
+        if builder.pipeline.needs_whole_batches:
+            self._least_part = self._largest_part = batch_size
         self._processes = WorkerProcesses(builder.build, workers) if workers and builder.holds_gil else None
 
     def _bytes_per_value(self) -> int:
@@ -109,7 +114,7 @@ class BatchStream:
                 delivery.transfer.ahead(prepared) if delivery.transfer and delivery.moves else prepared
             ):
                 finished = self.builder.finish(chunk, batches[0]) if delivery.finishes_on_device else batches
-                yield from self.builder.form.assemble(chunk, finished)
+                yield from self.builder.assemble(chunk, finished)
 
     def _in_threads(self, chunks: Iterator[Chunk]) -> Generator[Prepared, None, None]:
         """All workers share the first chunk, and later ones if those are large, or if too few are built at once."""
@@ -148,6 +153,28 @@ class BatchStream:
             starts, sizes = (column[step : step + self._steps_per_chunk] for column in (self._starts, self._sizes))
             places = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
             yield Chunk(ids[places], keys[places], sizes.tolist(), epoch + step)
+
+
+class ScheduledStream:
+    """Streams of one order that take turns by epoch. `phase_of` names an epoch's, and `make` builds it."""
+
+    def __init__(self, phase_of: Callable[[int], Hashable], make: Callable[[Any], Stream]) -> None:
+        self._phase_of, self._make = phase_of, make
+        self._phase = phase_of(0)
+        self._stream = make(self._phase)
+        self.order, self.global_batch_size = self._stream.order, self._stream.global_batch_size
+
+    @property
+    def plain(self) -> BatchStream:
+        return self._stream.plain
+
+    def __len__(self) -> int:
+        return len(self._stream)
+
+    def batches(self, epoch: int, first_step: int) -> Generator[Any, None, None]:
+        if (phase := self._phase_of(epoch)) != self._phase:
+            self._phase, self._stream = phase, self._make(phase)
+        return self._stream.batches(epoch, first_step)
 
 
 class PairedStream:

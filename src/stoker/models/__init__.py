@@ -4,6 +4,7 @@ from stoker.models.classifier import Classifier
 from stoker.models.consistency import ConsistencyModel
 from stoker.models.darts.modules import DartsClassifier, DartsSearch
 from stoker.models.resnet9 import ResNet9Classifier
+from stoker.models.simclr import SimCLR
 from stoker.models.ssd import SSD
 from stoker.models.timm_models import TimmClassifier
 
@@ -14,5 +15,6 @@ __all__ = [
     "DartsClassifier",
     "DartsSearch",
     "ResNet9Classifier",
+    "SimCLR",
     "TimmClassifier",
 ]

@@ -40,7 +40,7 @@ class TimmClassifier(Classifier):
             options["in_chans"] = image_shape[0]  # timm sums a pretrained model's first weights over the colours
         if not (checks.flag("keep_head", keep_head) and pretrained):
             options["num_classes"] = num_classes
-        network = _create(_timm_name(name), tuple(image_shape), options)
+        network = create_network(name, tuple(image_shape), options)
         if pretrained and not keep_head:
             network.reset_classifier(num_classes)  # timm keeps a head that happens to have as many classes
         if network.num_classes != num_classes:
@@ -142,9 +142,11 @@ def _explained(name: str) -> Iterator[None]:
         ) from error
 
 
-def _create(name: str, image_shape: tuple[int, ...], options: dict[str, Any]) -> Any:
+def create_network(name: str, image_shape: tuple[int, ...], options: dict[str, Any]) -> Any:
+    """timm's network, once it has taken an image of this shape."""
     import timm
 
+    name = _timm_name(name)
     if pretrained_config(name).get("fixed_input_size"):
         options = {"img_size": image_shape[1:], **options}
     with _explained(name):

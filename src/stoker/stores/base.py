@@ -36,10 +36,12 @@ class Store(ABC):
     Attributes:
         root: the folder or file that it reads, if it has one.
         holds_gil: whether reading is slow in Python, and so belongs in worker processes.
+        draws_at_random: whether what `fetch` gives may depend on the keys.
     """
 
     root: Path | None = None
     holds_gil = False
+    draws_at_random = False
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -60,6 +60,10 @@ class Items(Store):
     def __len__(self) -> int:
         return self._length
 
+    @property
+    def draws_at_random(self) -> bool:  # type: ignore[override]
+        return self.holds_gil
+
     def read(self, sample: int) -> Stored:
         return self.item(sample).image
 

@@ -57,10 +57,17 @@ class Field(ABC):
         """What geometry may choose by, for these samples, whose images have these sizes (N x 2)."""
         return None
 
-    def follow(self, plan: Plan) -> "Field":
-        """The field of a plan's outputs, from that of its images. Most targets belong to the whole image."""
-        is_one_to_one = len(plan.outputs) == len(self)
-        return self if is_one_to_one else self.take(plan.images[plan.outputs.argsort()])
+    def opened(self, image_sizes: Ids) -> "Field":
+        """The field with any files of its own read, for images of these sizes (N x 2). It is for one batch."""
+        return self
+
+    def follow(self, plan: Plan, size: tuple[int, ...]) -> "Field":
+        """The field of a plan's outputs of this size, from that of its images. Most belong to the whole image."""
+        return self
+
+    def warped(self, is_moved: NDArray[np.bool_], matrices: NDArray[np.float64], size: tuple[int, int]) -> "Field":
+        """The field after some of its images of this size were warped. `matrices` is N x 6, from output to input."""
+        return self
 
     def renamed(self, names: Sequence[str]) -> "Field":
         """The field with the same labels, and other names for its classes."""

@@ -68,7 +68,7 @@ class Boxes(Field):
         taken = self.take(ids)
         return Guides(taken.corners * image_sizes[:, [1, 0, 1, 0]].repeat(taken.counts, 0), taken.starts)
 
-    def follow(self, plan: Plan) -> Self:
+    def follow(self, plan: Plan, size: tuple[int, ...]) -> Self:
         """The boxes in each of a plan's outputs. One whose centre is not inside is left out."""
         by_output = plan.outputs.argsort(kind="stable")
         taken = self.take(plan.images[by_output])

@@ -49,12 +49,12 @@ class BoxBatches:
             return [matched_boxes, matched_labels], {}
         corners = boxes.dense()
         if self.anchors is None:
-            height, width = rendered.pixels.shape[2:]
+            height, width = rendered.views[0].shape[2:]
             corners *= np.array([width, height, width, height], np.float32)
         image_ids, sizes = boxes.annotations.image_ids[boxes.rows], boxes.annotations.sizes[boxes.rows]
         return [image_ids, sizes, corners, boxes.dense_labels()], {"box_counts": boxes.counts.tolist()}
 
-    def soft(self, targets: Tensor) -> Tensor:
+    def soft(self, targets: Tensor, smoothing: float) -> Tensor:
         raise AssertionError("Mixing moves pixels away from their boxes, and is refused beforehand.")
 
     def assemble(self, chunk: Chunk, batches: list[Batch]) -> Sequence[object]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stoker.errors import ConfigError
 from stoker.formats.dataset import Dataset, Split
 from stoker.loading.builder import Batch, Chunk, Notes, Rendered, WithExactTargets
 from stoker.tables import write_csv
@@ -36,13 +37,18 @@ class ImageBatches:
                 arrays.append(values)
         return arrays, notes
 
-    def soft(self, targets: Tensor) -> Tensor:
+    def soft(self, targets: Tensor, smoothing: float) -> Tensor:
         if targets.is_floating_point():
-            return targets
-        rows = torch.zeros(len(targets), self.num_classes, dtype=torch.float32, device=targets.device)
+            if smoothing and self.has_exact_targets:
+                raise ConfigError("label_smoothing is for classes, and these targets are numbers. Leave it unset.")
+            return targets * (1 - smoothing) + smoothing / 2 if smoothing else targets
+        shape, spread = (len(targets), self.num_classes), smoothing / max(self.num_classes, 1)
+        rows = torch.full(shape, spread, dtype=torch.float32, device=targets.device)
         if not self.num_classes:
             return rows
-        return rows.scatter_(1, targets.clamp(min=0)[:, None], (targets >= 0).float()[:, None])
+        return rows.scatter_(
+            1, targets.clamp(min=0)[:, None], (targets >= 0).float()[:, None] * (1 - smoothing) + spread
+        )
 
     def assemble(self, chunk: Chunk, batches: list[Batch]) -> Sequence[object]:
         assembled = self._with_columns(chunk, chunk.notes, batches) if chunk.notes else batches

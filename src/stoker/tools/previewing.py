@@ -18,11 +18,15 @@ from stoker.tools.sheet import Cell, draw_sheet
 from stoker.transforms import Normalize
 from stoker.transforms.pipeline import Pipeline
 
+ENDLESS = 10**9  # epochs, so that a schedule that counts from the end shows its beginning
+
 
 def preview(
     data: StokerDataModule, to: PathLike | None = None, split: str | None = None, samples: int = 6, epochs: int = 5
 ) -> Image.Image:
     """A sheet with a row for each sample: the original, and then what the model gets of it in each epoch.
+
+    With `Views`, it has the views of the first epoch side by side.
 
     Those are the finished batches with their normalisation undone, and their labels or boxes. The samples shown are
     mixed with each other, and not with their neighbours in a real run.
@@ -38,11 +42,16 @@ def preview(
     training, loaders = split in ("train", "arch"), data.loaders
     order, builder = loaders.order(split, loaders.seed, training=training), loaders.builder(split, training=training)
     chosen = shuffled(order.ids, "preview", order.seed)[: checks.integer("preview samples", samples, 1, 100)]
-    order = replace(order, ids=chosen, length=len(chosen), shuffle=False, weights=None)
+    order = replace(order, ids=chosen, length=len(chosen), shuffle=False, weights=None, repeats=1)
     columns = {"original": _originals(data, builder, Chunk(*order.samples(0), [len(chosen)], 0))}
     for epoch in range(checks.integer("preview epochs", epochs, 1, 50) if training else 1):
         chunk = Chunk(*order.samples(epoch), [len(chosen)], epoch)
-        columns[f"epoch {epoch}" if training else split] = _delivered(data, builder, chunk)
+        phase = loaders.pipelines.schedule.phase(epoch, data.epochs or ENDLESS)
+        views = _delivered(data, loaders.builder(split, training=training, phase=phase), chunk)
+        if builder.pipeline.view is not None:
+            columns |= {f"view {number}": cells for number, cells in enumerate(views, 1)}
+            break
+        columns[f"epoch {epoch}" if training else split] = views[0]
     sheet = draw_sheet(columns)
     if path:
         with saving(path) as draft:
@@ -59,13 +68,15 @@ def _originals(data: StokerDataModule, builder: BatchBuilder, chunk: Chunk) -> l
     return cells
 
 
-def _delivered(data: StokerDataModule, builder: BatchBuilder, chunk: Chunk) -> list[Cell]:
-    rendered = builder.render(chunk)
+def _delivered(data: StokerDataModule, builder: BatchBuilder, chunk: Chunk) -> list[list[Cell]]:
+    """The cells of each view."""
+    rendered, count = builder.render(chunk), len(builder.pipelines)
     arrays, _ = builder.form.arrays(rendered)
-    [(images, targets, *_)] = builder.finish(chunk, tuple(map(torch.from_numpy, (rendered.pixels, *arrays))))
-    overlays = data.contents.task.overlays(rendered.target, targets, data.class_names)
+    [batch] = builder.finish(chunk, tuple(map(torch.from_numpy, (*rendered.views, *arrays))))
+    overlays = data.contents.task.overlays(rendered.target, batch[count], data.class_names)
     return [
-        Cell(pixels, *overlay) for pixels, overlay in zip(_as_bytes(images, builder.pipeline), overlays, strict=True)
+        [Cell(pixels, *overlay) for pixels, overlay in zip(_as_bytes(images, builder.pipeline), overlays, strict=True)]
+        for images in batch[:count]
     ]
 
 

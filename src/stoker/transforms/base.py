@@ -1,17 +1,21 @@
 """The kinds of transform, and the order in which they run."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import ClassVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from stoker.arguments import KeepsArguments
+from stoker.kernels.steps import FILL, Opcode
 from stoker.plans import Plan
+from stoker.targets.base import Field
 from stoker.transforms.draws import Draws
+from stoker.transforms.operations import Steps, apply_steps
 
 
 class Stage(IntEnum):
@@ -36,16 +40,21 @@ class Traits:
     value_range: int = 1
     channels: int = 3
     evaluation_size: tuple[int, int] | None = None  # if it does not follow that of training
+    interpolation: str = "random"  # the model's; without one, timm draws bilinear or bicubic
+    repeats: int = 1
+    has_placed_targets: bool = False  # boxes or masks
 
 
 class Transform(KeepsArguments):
     """A small, picklable object that holds settings and no state: several threads use it at once."""
 
-    stage: ClassVar[Stage]
-    selects: ClassVar[bool] = False  # whether it is geometry that comes before the resize, and needs one
-    resizes: ClassVar[bool] = False
-    crops: ClassVar[bool] = False
-    holds_gil: ClassVar[bool] = False  # if so, workers are processes
+    stage: Stage
+    selects = False  # whether it is geometry that comes before the resize, and needs one
+    resizes = False
+    crops = False
+    spans_batch = False  # whether an image's result depends on the others of its batch, before the float stages
+    size_multiple = 1  # to which a batch of several sizes is padded
+    holds_gil = False  # if so, workers are processes
     gives_floats = False  # whether a pixel transform does, which it has then normalised too
     keeps_positions = False  # a transform sets it to promise that every pixel stays with its box
 
@@ -54,6 +63,11 @@ class Transform(KeepsArguments):
         """Whether it can move or mix pixels in a way that boxes do not follow. Detection refuses it then."""
         return not self.keeps_positions
 
+    @property
+    def changes_targets(self) -> bool:
+        """Whether it changes boxes or masks after the geometry, as it does to their pixels."""
+        return False
+
     def for_dataset(self, traits: Traits) -> "Transform":
         """This transform, or a copy with its unset options taken from the dataset."""
         return self
@@ -61,6 +75,14 @@ class Transform(KeepsArguments):
     def for_evaluation(self) -> "Transform | None":
         """What takes this transform's place in evaluation. Augmentation has nothing."""
         return None
+
+    def switched_off(self) -> "Transform | None":
+        """What takes its place in the epochs in which it is off."""
+        return None
+
+    def scaled(self, factors: tuple[float, float]) -> "Transform":
+        """This transform for images whose height and width are so many times as large."""
+        return self
 
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         """The height and width that an image of `size` has afterwards."""
@@ -82,6 +104,11 @@ class GeometryTransform(Transform, ABC):
     keeps_positions = True  # boxes follow the plan
     size: tuple[int, int] | None = None  # that it gives every image, if it does
 
+    def scaled(self, factors: tuple[float, float]) -> Self:
+        other = copy(self)
+        other.size = self.size and scaled_size(self.size, factors)
+        return other
+
     @abstractmethod
     def place(self, plan: Plan, draws: Draws) -> None:
         """Change `plan` in place."""
@@ -95,6 +122,42 @@ class PixelTransform(Transform, ABC):
     @abstractmethod
     def apply(self, images: NDArray[np.uint8], draws: Draws) -> np.ndarray:
         """The new images (N x 3 x H x W, uint8, RGB). It may change `images`."""
+
+    def apply_with(self, images: NDArray[np.uint8], target: Field, draws: Draws) -> tuple[np.ndarray, Field]:
+        """The new images and their boxes or masks, if it `changes_targets`."""
+        return self.apply(images, draws), target
+
+
+class StepTransform(PixelTransform, ABC):
+    """Draws operations for a kernel. Those of neighbouring transforms run in one call, and boxes and masks follow."""
+
+    keeps_positions = True
+    has_steps = True  # not so for a choice among other kinds of transform
+
+    @abstractmethod
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
+        """For images of this height and width."""
+
+    def apply(self, images: NDArray[np.uint8], draws: Draws) -> NDArray[np.uint8]:
+        apply_steps(images, self.steps(draws, (images.shape[2], images.shape[3])))
+        return images
+
+    def apply_with(self, images: NDArray[np.uint8], target: Field, draws: Draws) -> tuple[np.ndarray, Field]:
+        size = images.shape[2], images.shape[3]
+        steps = self.steps(draws, size)
+        apply_steps(images, steps)
+        for turn in steps.swapaxes(0, 1):
+            if (is_moved := turn[:, 0] >= Opcode.SHIFT).any():
+                target = target.warped(is_moved, turn[:, 1:FILL].copy(), size)
+        return images, target
+
+
+def has_steps(transform: Transform) -> bool:
+    return isinstance(transform, StepTransform) and transform.has_steps
+
+
+def scaled_size(size: tuple[int, int], factors: tuple[float, float]) -> tuple[int, int]:
+    return max(round(size[0] * factors[0]), 1), max(round(size[1] * factors[1]), 1)
 
 
 class FloatTransform(Transform, ABC):

@@ -31,8 +31,11 @@ class SSDCrop(GeometryTransform):
         if plan.guides is None:
             raise ConfigError("SSDCrop needs a dataset with boxes. Use RandomResizedCrop.")
         keys, regions = draws.integers(2**53).astype(np.uint64), plan.windows
-        draw_ssd_crops(keys, *plan.guides, np.array(THRESHOLDS), self.rule == "mlperf", regions)
+        draw_ssd_crops(
+            keys, plan.guides.corners, plan.guides.starts, np.array(THRESHOLDS), self.rule == "mlperf", regions
+        )
         plan.top, plan.left, plan.height, plan.width = regions.T.copy()
+        plan.crops_by_centre = True
 
 
 class ZoomOut(GeometryTransform):
@@ -58,4 +61,4 @@ class ZoomOut(GeometryTransform):
         height, width = (plan.height * zoom).astype(np.int64), (plan.width * zoom).astype(np.int64)
         plan.top -= draws.integers(height - plan.height)
         plan.left -= draws.integers(width - plan.width)
-        plan.height, plan.width, plan.fill = height, width, self.fill
+        plan.height, plan.width, plan.fills[:] = height, width, self.fill

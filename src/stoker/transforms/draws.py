@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stoker.kernels.random import fill_uniform
+from stoker.kernels.random import fill_log_gamma, fill_uniform
 
 
 class Draws:
@@ -17,7 +17,7 @@ class Draws:
     """
 
     def __init__(self, keys: NDArray[np.uint64], stream: str) -> None:
-        self._keys = keys
+        self._keys, self._stream = keys, stream
         self._counter = zlib.crc32(stream.encode()) << 30
 
     def __len__(self) -> int:
@@ -34,6 +34,22 @@ class Draws:
     def chance(self, probability: float | NDArray[np.float64], *, count: int | None = None) -> NDArray[np.bool_]:
         """True with the given probability, shaped N, or N x count."""
         return self._unit(count) < probability
+
+    def normal(self, *, count: int | None = None) -> NDArray[np.float64]:
+        """Standard normal float64, shaped N, or N x count."""
+        return np.sqrt(-2 * np.log1p(-self._unit(count))) * np.cos(2 * np.pi * self._unit(count))
+
+    def shares(self, alpha: float, count: int) -> NDArray[np.float64]:
+        """N x count from a Dirichlet distribution: each row sums to 1. Of two, each follows Beta(alpha, alpha)."""
+        logs = np.empty((len(self._keys), count))
+        fill_log_gamma(self._keys, self._counter, float(alpha), logs)
+        self._counter += count
+        sizes = np.exp(logs - logs.max(1, keepdims=True))
+        return sizes / sizes.sum(1, keepdims=True)
+
+    def of_part(self, name: str, rows: NDArray[np.int64] | slice = slice(None)) -> "Draws":
+        """Numbers of their own for a part of a transform, for these of the samples."""
+        return Draws(self._keys[rows], f"{self._stream}/{name}")
 
     def _unit(self, count: int | None) -> NDArray[np.float64]:
         numbers = np.empty((len(self._keys), 1 if count is None else count))

@@ -77,6 +77,14 @@ def blend_with_previous(images: Tensor, share: float) -> None:
         images.lerp_(images.roll(1, 0), share)
 
 
+def blend_with_opposite(images: Tensor, share: float) -> None:
+    """The same with the batch in reverse: the first and the last move towards each other."""
+    if _suits_kernels(images):
+        floats.blend_with_opposite(images.numpy().reshape(len(images), -1), np.float32(share))
+    else:
+        images.lerp_(images.flip(0), share)
+
+
 def interleave(images: Tensor, channels: int) -> Tensor:
     """From N x 3 x H x W to contiguous N x H x W x channels, of the same dtype. A fourth channel is 0."""
     count, _, height, width = images.shape

@@ -19,16 +19,25 @@ class RandomCrop(GeometryTransform):
         size: the window's side, or its height and width. By default the image's own.
         padding: pixels added to each side.
         fill: the padding's colour in 0-255: a grey level, or red, green and blue.
+        padding_mode: `constant` for that colour, or `reflect` to mirror the image about its edges.
     """
 
     crops = True
 
     def __init__(
-        self, size: int | Sequence[int] | None = None, padding: int = 0, fill: int | Sequence[int] = 0
+        self,
+        size: int | Sequence[int] | None = None,
+        padding: int = 0,
+        fill: int | Sequence[int] = 0,
+        padding_mode: str = "constant",
     ) -> None:
         self.size = None if size is None else checks.image_size("RandomCrop size", size)
         self.padding = checks.integer("RandomCrop padding", padding, 0, checks.MAX_SIDE)
         self.fill = checks.colour("RandomCrop fill", fill)
+        self.padding_mode = checks.choice("RandomCrop padding_mode", padding_mode, ("constant", "reflect"))
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(", padding_mode='constant'", "")  # as checkpoints have recorded it
 
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         height, width = self.size or size
@@ -36,6 +45,8 @@ class RandomCrop(GeometryTransform):
             raise ConfigError(
                 f"{self!r} does not fit into a padded image of {size[0]} x {size[1]}. Lower size or raise padding."
             )
+        if self.padding_mode == "reflect" and (2 * self.padding >= min(height, width) or self.padding >= min(size)):
+            raise ConfigError(f"{self!r} can reflect less than half of its window, and of its image. Lower padding.")
         return height, width
 
     def place(self, plan: Plan, draws: Draws) -> None:
@@ -44,7 +55,8 @@ class RandomCrop(GeometryTransform):
             height, width = np.full_like(height, self.size[0]), np.full_like(width, self.size[1])
         plan.top += draws.integers(plan.height - height + (2 * self.padding + 1)) - self.padding
         plan.left += draws.integers(plan.width - width + (2 * self.padding + 1)) - self.padding
-        plan.height, plan.width, plan.fill = height, width, self.fill
+        plan.height, plan.width, plan.fills[:] = height, width, self.fill
+        plan.is_reflected[:] = self.padding_mode == "reflect"
 
 
 class RandomHorizontalFlip(GeometryTransform):

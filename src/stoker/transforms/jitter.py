@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stoker import checks
 from stoker.kernels.steps import STEP_WIDTH, Opcode
-from stoker.transforms.base import PixelTransform
+from stoker.transforms.base import StepTransform
 from stoker.transforms.draws import Draws
-from stoker.transforms.operations import apply_steps
+from stoker.transforms.operations import Steps, single_steps
 
 Spread = float | Sequence[float]
 
 
-class ColorJitter(PixelTransform):
+class ColorJitter(StepTransform):
     """Change brightness, contrast, saturation and hue by uniformly drawn amounts, in a random order, as torchvision.
 
     Args:
@@ -23,8 +22,6 @@ class ColorJitter(PixelTransform):
         p: the probability that an image is changed.
         strength: scales how far all four reach.
     """
-
-    keeps_positions = True
 
     def __init__(
         self,
@@ -42,17 +39,36 @@ class ColorJitter(PixelTransform):
         self.hue = _span("hue", hue, strength, 0, -0.5, 0.5)
         self.p = checks.number("ColorJitter p", p, 0, 1)
 
-    def apply(self, images: NDArray[np.uint8], draws: Draws) -> NDArray[np.uint8]:
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
         spans = np.array([self.brightness, self.contrast, self.saturation, self.hue])
         # A turn of 0 is left out as well, since the way through HSV would round.
         changes = (spans != [[1], [1], [1], [0]]).any(1)
-        opcodes = np.array([Opcode.BRIGHTNESS, Opcode.CONTRAST, Opcode.SATURATION, Opcode.HUE]) * changes
-        steps = np.zeros((len(images), 4, STEP_WIDTH))
+        opcodes = np.array([Opcode.BRIGHTNESS, Opcode.CONTRAST, Opcode.SATURATION, Opcode.HSV]) * changes
+        steps = np.zeros((len(draws), 4, STEP_WIDTH))
         steps[:, :, 1] = draws.uniform(spans[:, 0], spans[:, 1], count=4)
         steps[:, :, 0] = opcodes * draws.chance(self.p, count=1)
-        chosen = draws.uniform(count=4).argsort(1) + 4 * np.arange(len(images))[:, None]
-        apply_steps(images, chosen, steps.reshape(-1, STEP_WIDTH))
-        return images
+        return steps[np.arange(len(draws))[:, None], draws.uniform(count=4).argsort(1)]
+
+
+class Grayscale(StepTransform):
+    """With probability `p`, give all three channels the grey of Pillow's `convert("L")`."""
+
+    def __init__(self, p: float = 0.2) -> None:
+        self.p = checks.number("Grayscale p", p, 0, 1)
+
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
+        return single_steps(Opcode.SATURATION * draws.chance(self.p), 0)
+
+
+class Solarize(StepTransform):
+    """With probability `p`, invert the levels from `threshold` (0-256) up."""
+
+    def __init__(self, threshold: int = 128, p: float = 0.5) -> None:
+        self.threshold = checks.integer("Solarize threshold", threshold, 0, 256)
+        self.p = checks.number("Solarize p", p, 0, 1)
+
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
+        return single_steps(Opcode.SOLARIZE * draws.chance(self.p), self.threshold)
 
 
 def _span(name: str, spread: Spread, strength: float, neutral: float, low: float, high: float) -> tuple[float, ...]:

@@ -1,6 +1,8 @@
 """Use any per-sample callable as a transform."""
 
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from copy import copy
 from typing import Any, Self
 
@@ -15,6 +17,8 @@ from stoker.generators import generators_restored, seed_generators
 from stoker.transforms.base import PixelTransform, Traits
 from stoker.transforms.draws import Draws
 
+STYLES = ("pil", "tensor", "albumentations")
+
 
 class PerSample(PixelTransform):
     """Calls a torchvision, timm or Pillow transform on each image, in worker processes.
@@ -25,7 +29,8 @@ class PerSample(PixelTransform):
 
     Args:
         evaluation: takes the callable's place in evaluation.
-        takes: `pil` for a Pillow image, or `tensor` for uint8 3 x H x W.
+        takes: `pil` for a Pillow image, `tensor` for uint8 3 x H x W, or `albumentations` for a call with `image=`, an
+            H x W x 3 array, that gives a dict. By default the last if the callable takes only keywords, or else `pil`.
         keeps_positions: your word that every pixel stays where it is, which detection needs.
     """
 
@@ -33,16 +38,16 @@ class PerSample(PixelTransform):
 
     def __init__(
         self,
-        transform: Callable[[Any], Any],
-        evaluation: Callable[[Any], Any] | None = None,
-        takes: str = "pil",
+        transform: Callable[..., Any],
+        evaluation: Callable[..., Any] | None = None,
+        takes: str | None = None,
         keeps_positions: bool = False,
     ) -> None:
         for given in (transform, evaluation or transform):
             if not callable(given) or isinstance(given, type):
                 raise ConfigError(f"PerSample takes something that can be called on an image, not {given!r}.")
         self.transform, self.evaluation = transform, evaluation
-        self.takes = checks.choice("PerSample takes", takes, ("pil", "tensor"))
+        self.takes = checks.choice("PerSample takes", takes or _style_of(transform), STYLES)
         self.keeps_positions = checks.flag("PerSample keeps_positions", keeps_positions)
         self._shape: tuple[int, ...] = ()
 
@@ -73,7 +78,7 @@ class PerSample(PixelTransform):
         out = np.empty((len(draws), *self._shape), np.float32 if self.gives_floats else np.uint8)
         with generators_restored():
             for row, (image, seed) in enumerate(zip(images, draws.integers(2**32).tolist(), strict=True)):
-                seed_generators(seed)
+                self._seed(seed)
                 result = self._call(image)
                 if result.shape != self._shape or (result.dtype != np.uint8) != self.gives_floats:
                     raise ConfigError(
@@ -83,10 +88,18 @@ class PerSample(PixelTransform):
                 out[row] = result
         return out
 
+    def _seed(self, seed: int) -> None:
+        seed_generators(seed)
+        if self.takes == "albumentations" and hasattr(self.transform, "set_random_seed"):
+            self.transform.set_random_seed(seed)  # as it has generators of its own
+
     def _call(self, image: NDArray[np.uint8]) -> np.ndarray:
         """The result as 3 x H x W."""
         if self.takes == "pil":
             result = self.transform(_as_pillow(image))
+        elif self.takes == "albumentations":
+            result = self.transform(image=np.array(image.transpose(1, 2, 0), order="C"))
+            result = result.get("image") if isinstance(result, Mapping) else result
         else:
             result = self.transform(torch.from_numpy(np.require(image, requirements=("C", "W"))))
         if isinstance(result, Image.Image):
@@ -100,6 +113,16 @@ class PerSample(PixelTransform):
             found = f"{result.dtype} {result.shape}" if isinstance(result, np.ndarray) else type(result).__name__
             raise ConfigError(f"{self.transform!r} must give one image of three channels, uint8 or float, not {found}.")
         return result
+
+
+def _style_of(transform: Callable[..., Any]) -> str:
+    """albumentations' own classes accept positional arguments only to refuse them, and all have `force_apply`."""
+    with suppress(ValueError, TypeError):  # built-in callables have no signature
+        parameters = inspect.signature(transform).parameters
+        kinds = {parameter.kind for parameter in parameters.values()}
+        if "force_apply" in parameters or kinds <= {inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD}:
+            return "albumentations"
+    return "pil"
 
 
 def _as_pillow(image: NDArray[np.uint8]) -> Image.Image:

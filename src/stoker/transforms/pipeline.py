@@ -1,9 +1,9 @@
 """Transforms sorted into their stages, and run stage by stage."""
 
-import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from torch import Tensor
 from stoker.errors import ConfigError
 from stoker.images.rendering import to_grey
 from stoker.plans import Guides, Plan
-from stoker.transforms.base import FloatTransform, GeometryTransform, PixelTransform, Stage, Traits, Transform
+from stoker.targets.base import Field
+from stoker.transforms.base import Stage, Traits, Transform, has_steps
 from stoker.transforms.draws import Draws
-from stoker.transforms.mixing import MixTransform
+from stoker.transforms.mixing import Mixing
+from stoker.transforms.operations import apply_steps
 from stoker.transforms.output import Output
 
 Keys = NDArray[np.uint64]
@@ -30,9 +32,12 @@ class Pipeline:
         normalization: is left out if a transform gives normalised floats itself.
         dtype: of the finished images. With uint8 there is no float stage.
         takes_whole_images: whether there is no geometry, and the first transform gets each image at its own size.
+        view: its number, if it is one of several views. Each has draws of its own.
 
     Attributes:
-        read_size, size: the height and width after the geometry, and in the end.
+        read_size, size: the height and width after the geometry, and in the end; the largest, if they vary.
+        mixing: its mixing stage, if it has one.
+        needs_whole_batches: whether a batch must go through the geometry and the byte stage at once, with its targets.
     """
 
     def __init__(
@@ -44,27 +49,33 @@ class Pipeline:
         output: Output,
         *,
         takes_whole_images: bool = False,
+        view: int | None = None,
     ) -> None:
-        self.takes_whole_images = takes_whole_images
+        self.takes_whole_images, self.view = takes_whole_images, view
         self.dtype, self.output, self.channels = dtype, output, traits.channels
         self.read_size = self.size = traits.size
         self.normalises_itself = False
         self._streams: list[tuple[Transform, str]] = []
         order = slice(None, None, -1 if output.bgr else 1)
-        traits = replace(traits, mean=traits.mean[order], std=traits.std[order], value_range=output.value_range)
-        seen: Counter[str] = Counter()
+        of_floats = replace(traits, mean=traits.mean[order], std=traits.std[order], value_range=output.value_range)
+        prefix, seen = "" if view is None else f"view {view}/", Counter[str]()
         for given in sorted([*transforms, *filter(None, [normalization])], key=_place_in_order):
             if given is normalization and self.normalises_itself:
                 continue
-            transform, name = given.for_dataset(replace(traits, size=self.size)), type(given).__name__
+            told = replace(of_floats if given.stage > Stage.PIXELS else traits, size=self.size)
+            transform, name = given.for_dataset(told), type(given).__name__
             self._check(transform)
-            self._streams.append((transform, f"{name}/{seen[name]}"))
+            self._streams.append((transform, f"{prefix}{name}/{seen[name]}"))
             seen[name] += 1
             self.size = transform.output_size(self.size)
             self.read_size = self.size if transform.stage == Stage.GEOMETRY else self.read_size
             self.normalises_itself |= transform.gives_floats
         self.transforms: list[Transform] = [transform for transform, _ in self._streams]
-        self._mixers = [transform for transform in self.transforms if isinstance(transform, MixTransform)]
+        mixers = [transform for transform in self.transforms if transform.stage == Stage.MIX]
+        self.mixing = Mixing(mixers, has_repeats=traits.repeats > 1) if mixers else None
+        self.needs_whole_batches = any(
+            each.spans_batch or (each.changes_targets and traits.has_placed_targets) for each in self.transforms
+        )
         selecting = next((each for each in self.transforms if each.selects), None)
         if selecting and not any(each.resizes for each in self.transforms):
             raise ConfigError(f"{selecting!r} leaves images of different sizes. Add a Resize to the geometry.")
@@ -77,49 +88,58 @@ class Pipeline:
     def holds_gil(self) -> bool:
         return any(transform.holds_gil for transform in self.transforms)
 
-    @property
-    def mixes(self) -> bool:
-        return bool(self._mixers)
-
     def plan(self, image_sizes: NDArray[np.int64], keys: Keys, guides: Guides | None = None) -> Plan:
         """Run the geometry for N images of these sizes (N x 2)."""
         plan = Plan.whole(image_sizes, guides)
-        for transform, draws in self._of_kind(GeometryTransform, keys):
+        for transform, draws in self._of_stages(keys, Stage.GEOMETRY):
             transform.place(plan, draws)
         return plan
 
-    def augment(self, images: Any, keys: Keys) -> np.ndarray:
+    def padded_size(self, plan: Plan) -> tuple[int, int]:
+        """The height and width of a batch that holds all of a plan's outputs."""
+        multiple = max(transform.size_multiple for transform in self.transforms)
+        height, width = (-(-plan.output_sizes.max(0) // multiple) * multiple).tolist()
+        return height, width
+
+    def augment(self, images: Any, keys: Keys, target: Field | None = None) -> tuple[np.ndarray, Field | None]:
         """Run the byte stage on N x 3 x `read_size`, or with `takes_whole_images` on N images of 3 x any size.
 
-        It returns N x `channels` x `size`.
+        It returns N x `channels` x `size`, and the `target` that has followed them, if one is given.
         """
-        size = self.read_size
-        for transform, draws in self._of_kind(PixelTransform, keys):
-            size = transform.output_size(size)
-            shape = (len(keys), 3, *size)
-            result = transform.apply(images, draws)
-            _check_result(transform, result, shape, np.float32 if transform.gives_floats else np.uint8)
-            images = np.ascontiguousarray(result)  # the next kernel trusts what it is handed
+
+        def is_plain_steps(entry: tuple[Transform, Draws]) -> bool:
+            return has_steps(entry[0]) and (target is None or not entry[0].changes_targets)
+
+        for are_steps, entries in groupby(self._of_stages(keys, Stage.PIXELS), is_plain_steps):
+            if are_steps:  # together, so that an image stays in the cache
+                apply_steps(images, np.concatenate([each.steps(draws, images.shape[2:]) for each, draws in entries], 1))
+                continue
+            for transform, draws in entries:
+                size = transform.output_size(images.shape[2:] if isinstance(images, np.ndarray) else self.read_size)
+                if target is None or not transform.changes_targets:
+                    result = transform.apply(images, draws)
+                else:
+                    result, target = transform.apply_with(images, target, draws)
+                _check_result(
+                    transform, result, (len(keys), 3, *size), np.float32 if transform.gives_floats else np.uint8
+                )
+                images = np.ascontiguousarray(result)  # the next kernel trusts what it is handed
         if self.channels == 1:
             to_grey(images)  # again, as fills and transforms may have brought colour
-            return images[:, :1].copy()
-        return images
+            images = images[:, :1].copy()
+        return images, target
 
     def normalise(self, images: Tensor, keys: Keys) -> Tensor:
         """Run the stages that work on each float image alone, on the device that holds them."""
         if self.output.bgr:
             images = images.flip(1)
-        for transform, draws in self._of_kind(FloatTransform, keys):
+        for transform, draws in self._of_stages(keys, Stage.DEQUANTIZE, Stage.NORMALIZE, Stage.ERASE):
             shape, images = images.shape, transform.apply(images, draws)
             _check_result(transform, images, shape, torch.float32)
         return images
 
-    def mix(self, images: Tensor, targets: Tensor, keys: Keys, turn: int) -> None:
-        """Mix one batch and its class probabilities in place. `turn` counts batches."""
-        self._mixers[turn % len(self._mixers)].apply(images, targets, random.Random(int(keys[0])))
-
-    def _of_kind(self, kind: type, keys: Keys) -> Iterator[tuple[Any, Draws]]:
-        return ((transform, Draws(keys, stream)) for transform, stream in self._streams if isinstance(transform, kind))
+    def _of_stages(self, keys: Keys, *stages: Stage) -> Iterator[tuple[Any, Draws]]:
+        return ((transform, Draws(keys, stream)) for transform, stream in self._streams if transform.stage in stages)
 
     def _check(self, transform: Transform) -> None:
         if self.dtype == torch.uint8 and (transform.stage > Stage.PIXELS or transform.gives_floats):

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker import checks
-from stoker.transforms.base import PixelTransform, Traits
+from stoker.transforms.base import StepTransform, Traits
 from stoker.transforms.draws import Draws
 from stoker.transforms.magnitudes import Scale
-from stoker.transforms.operations import MOVING, OPERATIONS, WARPS, apply_steps, step_table
+from stoker.transforms.operations import OPERATIONS, WARPS, Steps, step_table
 from stoker.transforms.policies import POLICIES, checked_policy
 
 Choices = tuple[tuple[str, int], ...]  # (operation, level)
@@ -20,7 +20,9 @@ Choices = tuple[tuple[str, int], ...]  # (operation, level)
 RANDOM_OPERATIONS = tuple(operation for operation in OPERATIONS if operation != "invert")
 
 
-class _Policy(PixelTransform):
+class _Policy(StepTransform):
+    changes_targets = True
+
     def __init__(self, interpolation: str | None, fill: int | Sequence[int]) -> None:
         name = type(self).__name__
         self.interpolation = (
@@ -28,18 +30,17 @@ class _Policy(PixelTransform):
         )
         self.fill = checks.colour(f"{name} fill", fill)
 
-    def _run(
-        self, images: NDArray[np.uint8], draws: Draws, scale: Scale, choices: Choices, chosen: NDArray[np.int64]
-    ) -> NDArray[np.uint8]:
-        """Apply `choices[chosen]` (N x turns) in turn, each with a random sign."""
-        table = _tabulate(scale, choices, (images.shape[2], images.shape[3]))
-        apply_steps(images, 2 * chosen + draws.chance(0.5, count=chosen.shape[1]), table, self.fill)
-        return images
+    def _signed(
+        self, size: tuple[int, int], draws: Draws, scale: Scale, choices: Choices, chosen: NDArray[np.int64]
+    ) -> Steps:
+        """`choices[chosen]` (N x turns), each with a random sign."""
+        return _tabulate(scale, choices, size, self.fill)[2 * chosen + draws.chance(0.5, count=chosen.shape[1])]
 
 
 @lru_cache(maxsize=32)
-def _tabulate(scale: Scale, choices: Choices, size: tuple[int, int]) -> NDArray[np.float64]:
-    return step_table(scale.step(operation, level, sign, size) for operation, level in choices for sign in (1, -1))
+def _tabulate(scale: Scale, choices: Choices, size: tuple[int, int], fill: tuple[int, ...]) -> NDArray[np.float64]:
+    steps = (scale.step(operation, level, sign, size) for operation, level in choices for sign in (1, -1))
+    return step_table(steps, fill)
 
 
 class AutoAugment(_Policy):
@@ -65,16 +66,12 @@ class AutoAugment(_Policy):
         self.variant = checks.choice("AutoAugment variant", variant, ("torchvision", "cdarts"))
         super().__init__(interpolation, (128 if variant == "cdarts" else 0) if fill is None else fill)
 
-    @property
-    def moves_pixels(self) -> bool:
-        return not isinstance(self.policy, tuple) or any(name in MOVING for row in self.policy for name, _, _ in row)
-
     def for_dataset(self, traits: Traits) -> Self:
         bound = copy(self)
         bound.policy = self.policy or traits.policy
         return bound
 
-    def apply(self, images: NDArray[np.uint8], draws: Draws) -> NDArray[np.uint8]:
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
         assert self.policy is not None
         policy = POLICIES[self.policy] if isinstance(self.policy, str) else self.policy
         probabilities = np.array([[probability for _, probability, _ in row] for row in policy], np.float64)
@@ -82,7 +79,7 @@ class AutoAugment(_Policy):
         rows, turns = probabilities.shape
         row = draws.integers(rows)
         chosen = (1 + row[:, None] * turns + np.arange(turns)) * draws.chance(probabilities[row], count=turns)
-        return self._run(images, draws, Scale(10, self.variant, self.interpolation), choices, chosen)
+        return self._signed(size, draws, Scale(10, self.variant, self.interpolation), choices, chosen)
 
 
 class RandAugment(_Policy):
@@ -98,10 +95,10 @@ class RandAugment(_Policy):
         self.magnitude = checks.integer("RandAugment magnitude", magnitude, 0, 30)
         super().__init__(interpolation, fill)
 
-    def apply(self, images: NDArray[np.uint8], draws: Draws) -> NDArray[np.uint8]:
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
         choices = tuple((operation, self.magnitude) for operation in RANDOM_OPERATIONS)
         chosen = draws.integers(len(choices), count=self.num_ops)
-        return self._run(images, draws, Scale(31, "torchvision", self.interpolation), choices, chosen)
+        return self._signed(size, draws, Scale(31, "torchvision", self.interpolation), choices, chosen)
 
 
 class TrivialAugment(_Policy):
@@ -117,6 +114,6 @@ class TrivialAugment(_Policy):
         self.strength = checks.number("TrivialAugment strength", strength, 0, 1)
         super().__init__(interpolation, fill)
 
-    def apply(self, images: NDArray[np.uint8], draws: Draws) -> NDArray[np.uint8]:
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
         chosen = draws.integers(len(self._CHOICES), count=1)
-        return self._run(images, draws, Scale(31, "wide", self.interpolation, self.strength), self._CHOICES, chosen)
+        return self._signed(size, draws, Scale(31, "wide", self.interpolation, self.strength), self._CHOICES, chosen)

@@ -61,7 +61,7 @@ def decode_and_render(
 
 @routine
 def _render(planes: Bytes, frame: Frame, area: Area, canvas: Bytes, upright: Bytes, job: Job, keeping: Keeping) -> bool:
-    boxes, starts, placements, style, workspace, out = job
+    boxes, starts, placements, grey, workspace = job
     height, width = area.canvas_height, area.canvas_width
     piece = canvas[: 3 * height * width].reshape(height, width, 3)  # which raises if it is too small
     planes_to_rgb(planes, frame, area, canvas)
@@ -81,4 +81,4 @@ def _render(planes: Bytes, frame: Frame, area: Area, canvas: Bytes, upright: Byt
             for place in range(row_bytes):
                 target[place] = row[place]
     own_placements = placements[starts[area.image] : starts[area.image + 1]]
-    return render_piece(read_only(piece), top, left, own_placements, style, workspace, out)
+    return render_piece(read_only(piece), top, left, own_placements, grey, workspace)

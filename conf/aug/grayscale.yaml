@@ -1,0 +1,3 @@
+grayscale:
+  _target_: stoker.transforms.Grayscale
+  p: 0.2

@@ -25,10 +25,12 @@ BATCH_SIZE = 32
 ANNOTATIONS = "annotations/instances_train2017.json"
 
 
-def linked(root: Path, source: Path, count: int, boxes_per_image: int | None = None) -> Path:
+def linked(
+    root: Path, source: Path, count: int, boxes_per_image: int | None = None, with_polygons: bool = False
+) -> Path:
     contents, of_image = json.loads((source / ANNOTATIONS).read_text()), defaultdict(list)
     for annotation in contents["annotations"]:
-        of_image[annotation["image_id"]].append(annotation | {"segmentation": []})
+        of_image[annotation["image_id"]].append(annotation if with_polygons else annotation | {"segmentation": []})
     originals = [image for image in contents["images"] if of_image[image["id"]]]
     (root / "train2017").mkdir(parents=True)
     (root / "annotations").mkdir()

@@ -21,6 +21,7 @@ import torch
 from harness import jpegs_in, samples_in
 from imagenet import linked
 from recipes import RECIPES
+from scenes import datamodules, write_datasets
 from stoker import ImageNetDataModule, pack
 from stoker.datamodules import StokerDataModule
 
@@ -85,6 +86,7 @@ def warm_loader(make: Callable[..., StokerDataModule], workers: int) -> Iterable
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path)
+    parser.add_argument("--coco", type=Path, help="a COCO folder, for the rows of detection and segmentation")
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--only", default="", help="a pattern for the rows to run")
     arguments = parser.parse_args()
@@ -102,6 +104,9 @@ def main() -> None:
             "SimCLR": lambda: partial(photos, folders, **RECIPES["SimCLR"]),
             "DINO": lambda: partial(photos, folders, **RECIPES["DINO"]),
         }
+        if arguments.coco:
+            write_datasets(Path(name), arguments.coco)
+            rows |= {recipe: lambda make=make: make for recipe, make in datamodules(Path(name)).items()}
         print("| Source | Images a second | The calls take | GIL releases an image |\n|---|---|---|---|")
         for source in (source for source in rows if re.search(arguments.only, source)):
             make = rows[source]()

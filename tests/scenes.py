@@ -21,6 +21,8 @@ def scenes(count, seed=0, suffix=".png"):
             left, top = slot * 26 + generator.integers(6).item(), generator.integers(15).item()
             box = [left, top, generator.integers(12, 20).item(), generator.integers(12, 24).item()]
             record = {"id": len(annotations) + 1, "image_id": image_id, "bbox": box, "area": box[2] * box[3]}
+            right, bottom = left + box[2], top + box[3]
+            record["segmentation"] = [[left, top, right, top, right, bottom, left, bottom]]
             annotations.append(
                 record | {"category_id": [3, 7, 90][(number + slot) % 3], "iscrowd": int(number == slot == 1)}
             )
@@ -58,3 +60,18 @@ def write_coco(root, train=12, val=7, suffix=".png"):
 
 SSD_TINY = ("data=coco", "model=ssd_small", "data.image_size=32", "data.batch_size=4", "trainer.max_epochs=1")
 SSD_TINY += ("model.max_detections=20", "strategy=cpu")
+
+
+def mask_of(contents, image):
+    """0 for the grey, and 1 to 3 for the colours in the order of COLOURS."""
+    pixels = np.asarray(picture(contents, image))
+    return sum(label * (pixels == colour).all(2) for label, colour in enumerate(COLOURS.values(), 1)).astype(np.uint8)
+
+
+def write_masks(root, count=12, images="images", masks="masks", save=Image.fromarray, seed=0, ending=".png"):
+    contents = scenes(count, seed)
+    write_images(root / images, contents)
+    (root / masks).mkdir(parents=True, exist_ok=True)
+    for image in contents["images"]:
+        save(mask_of(contents, image)).save(root / masks / image["file_name"].replace(".png", ending))
+    return root

@@ -15,8 +15,19 @@ from torchvision.datasets import ImageFolder
 
 import downloads
 from own_datasets import InHdf5, Pictures, encoded, write_hdf5
-from scenes import write_coco
-from stoker import ArrayDataModule, CIFARDataModule, CocoDataModule, ImageDataModule, StokerError, check, pack, preview
+from scenes import write_coco, write_masks
+from stoker import (
+    ArrayDataModule,
+    CIFARDataModule,
+    CocoDataModule,
+    DetectionDataModule,
+    ImageDataModule,
+    SegmentationDataModule,
+    StokerError,
+    check,
+    pack,
+    preview,
+)
 from stoker.transforms import Cutout, RandomResizedCrop
 from support import REPOSITORY, write_cifar, write_photos
 
@@ -24,6 +35,8 @@ OPTIONS = {"batch_size": 4, "val_size": 5, "with_ids": True, "seed": 0, "aug": C
 PIXELS = np.random.default_rng(0).integers(0, 256, (23, 32, 32, 3), np.uint8)
 images = partial(ImageDataModule, image_size=32)
 boxes = partial(CocoDataModule, image_size=32, match=False, train_on_crowds=True)
+objects = partial(DetectionDataModule, image_size=32, recipe="lsj", masks=True, normalize="dataset")
+masks = partial(SegmentationDataModule, image_size=32)
 
 
 def folders(root):
@@ -69,6 +82,9 @@ FORMATS = {
     "voc": lambda root: partial(boxes, downloads.write_voc(root)),
     "box table": lambda root: partial(boxes, downloads.write_box_table(root)),
     "box parquet": lambda root: partial(boxes, downloads.write_box_parquet(root)),
+    "instance masks": lambda root: partial(objects, write_coco(root, train=23).root),
+    "masks": lambda root: partial(masks, write_masks(root, 23)),
+    "polygons": lambda root: partial(masks, write_coco(root, train=23).root),
     "own format": own_format,
     "arrays": lambda root: partial(ArrayDataModule, PIXELS, np.arange(23) % 3),
     "arrays of numbers": lambda root: partial(ArrayDataModule, PIXELS, np.arange(23) / 3, columns={"n": range(23)}),
@@ -144,8 +160,9 @@ def test_its_pack_gives_the_same_batches(make, tmp_path):
             pack(data, tmp_path / "pack")
         return
     same_pixels = {"geometry": [RandomResizedCrop(32)], "normalize": "symmetric", "channels": data.channels}
-    if data.task_name == "detection":
-        packed, source = boxes(pack(data, tmp_path / "pack"), **OPTIONS), data
+    if data.task_name in ("detection", "segmentation"):
+        kind = {CocoDataModule: boxes, DetectionDataModule: objects, SegmentationDataModule: masks}[type(data)]
+        packed, source = kind(pack(data, tmp_path / "pack"), **OPTIONS), data
     else:
         same_groups = {"group_by": data.group_by}
         packed = images(pack(data, tmp_path / "pack"), **OPTIONS | same_pixels | same_groups)

@@ -8,7 +8,12 @@ TESTS = (
     *("formats/test_jpeg_decoder.py", "formats/test_png.py", "packs/test_cutting.py", "detection/test_anchors.py"),
     *("transforms/test_operations.py", "transforms/test_geometry.py", "transforms/test_finishing.py"),
     *("datamodules/test_imagenet.py", "detection/test_box_pipeline.py", "formats/test_snappy.py"),
-    *("transforms/test_timm.py", "transforms/test_more_operations.py"),
+    *(
+        "transforms/test_timm.py",
+        "transforms/test_more_operations.py",
+        "detection/test_recipes.py",
+        "test_segmentation.py",
+    ),
 )
 
 

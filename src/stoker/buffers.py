@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 SMALLEST_BYTES, LARGEST_BYTES = 4 * 2**20, 256 * 2**20
-SPARE_BLOCKS = 2
+SPARE_BLOCKS = 3
+MOST_WASTE = 3  # times its size that a batch's block may have, as some recipes draw a size for each batch
 
 # A deque needs no lock, which a finalizer could not safely take.
 _spare: deque[NDArray[np.uint8]] = deque(maxlen=SPARE_BLOCKS)
@@ -26,7 +27,7 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         return np.empty(shape, dtype)
     block = _block_of(size)
     # Through a memoryview, so that all views refer to this array and not to the block.
-    array = np.frombuffer(block.data, dtype)
+    array = np.frombuffer(block.data[:size], dtype)
     weakref.finalize(array, _spare.append, block).atexit = False
     return array.reshape(shape)
 
@@ -35,7 +36,7 @@ def _block_of(size: int) -> NDArray[np.uint8]:
     with suppress(IndexError):
         for _ in range(len(_spare)):
             block = _spare.popleft()
-            if len(block) == size:
+            if size <= len(block) < MOST_WASTE * size:
                 return block
             _spare.append(block)
-    return np.empty(size, np.uint8)
+    return np.empty(1 << (size - 1).bit_length(), np.uint8)  # pages that are never written take no memory

@@ -12,17 +12,25 @@ Flags = NDArray[np.bool_]
 
 
 class Guides(NamedTuple):
-    """What geometry may choose by.
-
-    Attributes:
-        corners, starts: M boxes in N images' own pixels (left, top, right, bottom), and the N + 1 places where each
-            image's begin.
-        masks: each image's mask of classes.
-    """
+    """M boxes in N images' own pixels (left, top, right, bottom), and the N + 1 places where each image's begin."""
 
     corners: NDArray[np.float64]
     starts: Integers
-    masks: Sequence[np.ndarray] = ()
+
+
+class Carried(NamedTuple):
+    """M boxes after a plan.
+
+    Attributes:
+        corners: M x 4, as fractions of the output, and clipped to what is seen.
+        visible: the share of each that is seen.
+        in_region, in_window: whether those hold its centre.
+    """
+
+    corners: NDArray[np.float64]
+    visible: NDArray[np.float64]
+    in_region: Flags
+    in_window: Flags
 
 
 @dataclass(kw_only=True)
@@ -142,22 +150,32 @@ class Plan:
         self.top, self.left = np.zeros((2, len(sizes)), np.int64)
         self.height, self.width = sizes.T.copy()
 
-    def carry(self, corners: NDArray[np.float64], rows: Integers) -> tuple[NDArray[np.float64], Flags]:
-        """Move M boxes (M x 4 corners in their images' pixels) as the placements `rows` move the pixels.
+    @property
+    def image_boxes(self) -> NDArray[np.float64]:
+        """N x 4: where each row's whole image lies in its output, as left, top, right and bottom, before any flip."""
+        scales = self.sizes / self.regions[:, 2:]
+        near = self.places - self.windows[:, :2] - self.regions[:, :2] * scales
+        return np.hstack([near[:, ::-1], (near + self.image_sizes * scales)[:, ::-1]])
 
-        Returns:
-            Their corners as fractions of the output, clipped to it, and whether each one's centre is still inside.
-        """
-        points, in_region = _within(corners.reshape(-1, 2, 2), self.regions[rows])
-        points, in_window = _within(points * self.sizes[rows, None, ::-1], self.windows[rows])
+    def carry(self, corners: NDArray[np.float64], rows: Integers, size: tuple[int, ...]) -> Carried:
+        """Move M boxes (M x 4 corners in their images' pixels) as the placements `rows` do, onto outputs of `size`."""
+        windows = self.windows[rows]
+        points, in_region, of_region = _within(corners.reshape(-1, 2, 2), self.regions[rows])
+        points, in_window, of_window = _within(points * self.sizes[rows, None, ::-1], windows)
         for axis, flipped in enumerate((self.mirrored[rows], self.upside_down[rows])):
             points[flipped, :, axis] = 1 - points[flipped, ::-1, axis]
-        # Some detectors refuse a box whose sides are equal in float32.
-        has_area = (points[:, 1] - points[:, 0] > 1e-6).all(1)
-        return points.reshape(-1, 4), in_region & in_window & has_area
+        if (windows[:, 2:] != size).any():
+            points = (points * windows[:, None, :1:-1] + self.places[rows, None, ::-1]) / size[::-1]
+        return Carried(points.reshape(-1, 4), of_region * of_window, in_region, in_window)
 
 
-def _within(points: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, Flags]:
-    """For M x 2 corners x (x, y): as clipped fractions of the regions, and whether their middle is inside."""
-    points = (points - regions[:, None, [1, 0]]) / regions[:, None, [3, 2]]
-    return points.clip(0, 1), (np.abs(points.sum(1) - 1) < 1).all(1)
+def _within(points: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, Flags, np.ndarray]:
+    """For M x 2 corners x (x, y), `clipped` to the regions."""
+    return clipped((points - regions[:, None, [1, 0]]) / np.maximum(regions[:, None, [3, 2]], 1))
+
+
+def clipped(points: np.ndarray) -> tuple[np.ndarray, Flags, np.ndarray]:
+    """For M x 2 corners x (x, y): the part from 0 to 1, whether the middle is in it, and its share of the area."""
+    inside = points.clip(0, 1)
+    shares = (inside[:, 1] - inside[:, 0]).prod(1) / np.maximum((points[:, 1] - points[:, 0]).prod(1), 1e-30)
+    return inside, (np.abs(points.sum(1) - 1) < 1).all(1), shares

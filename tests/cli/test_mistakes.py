@@ -19,7 +19,7 @@ def message_of(stoker, *overrides):
     ("overrides", "remedy"),
     [
         ("data=cifar11", "cifar10, cifar100"),
-        ("aug=[cutout,blur]", "autoaugment"),
+        ("aug=[cutout,smudge]", "autoaugment"),
         ("aug=[none,cutout]", "does not stack"),
         ("aug=basic,cutout", "add -m"),
         ("aug.cutout.length=8", "aug=cutout"),

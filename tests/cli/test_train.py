@@ -32,9 +32,7 @@ def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
 
 def test_help_lists_the_groups_without_importing_torch(tmp_path):
     result = run_python("-X", "importtime", TRAIN, "--help", cwd=tmp_path)
-    assert (
-        "data: cifar10, cifar100, coco, demo, demo_coco, demo_imagenet, demo_images, imagenet, images" in result.stdout
-    )
+    assert "data: cifar10, cifar100, coco, demo, demo_coco, demo_detection" in result.stdout
     assert all(f"\n{group}: " in result.stdout for group in ("aug", "model", "strategy", "logger", "experiment"))
     assert " torch\n" not in result.stderr
     assert " numpy\n" not in result.stderr
@@ -115,11 +113,16 @@ def test_overrides_mean_what_the_arguments_do(cifar, overrides, arguments):
     "option", [f"{path.parent.name}={path.stem}" for path in sorted((REPOSITORY / "conf").glob("*/*.yaml"))]
 )
 def test_every_option_builds(option, coco, tmp_path):
-    config = composed(option, *["data=coco"] * option.startswith("model=ssd"))
-    if "anchors" in config["data"]:
-        config["data"]["root"], config["model"]["pretrained"] = None if "demo" in option else str(coco.root), False
+    goes_with = {"model=ssd": "data=coco", "model=detector": "data=detection", "model=segmenter": "data=segmentation"}
+    goes_with |= {"aug=box_mixup": "data=detection", "aug=filter_boxes": "data=detection"}
+    config = composed(option, *(data for model, data in goes_with.items() if option.startswith(model)))
+    if any(word in config["data"]["_target_"] for word in ("Coco", "Detection", "Segmentation")):
+        has_own = "demo" in option or "Segmentation" in config["data"]["_target_"]
+        config["data"]["root"] = None if has_own else str(coco.root)
+        config["data"]["_target_"] = config["data"]["_target_"].replace("stoker.Seg", "stoker.datamodules.DemoSeg")
     if config["data"]["_target_"].endswith((".ImageNetDataModule", ".ImageDataModule")):
         config["data"]["root"] = str(write_photos(tmp_path, {"a": 1, "b": 1}))
+    if "pretrained" in config["model"]:
         config["model"]["pretrained"] = False
     if "genotype" in config["model"]:
         config["model"]["genotype"] = {kind: [[["skip_connect", 0]]] for kind in ("normal", "reduce")}
@@ -127,6 +130,12 @@ def test_every_option_builds(option, coco, tmp_path):
     outputs = build_model(config, data).eval()(torch.zeros(1, 3, *data.resolution))
     if "anchors" in config["data"]:
         assert outputs[1].shape == (1, len(data.anchors), 1 + data.num_classes)
+    elif data.task_name == "detection":
+        assert outputs[0]["boxes"].shape[1] == 4
+    elif data.task_name == "segmentation":
+        assert outputs["out"].shape == (1, data.num_classes, *data.resolution)
+    elif "neighbours" in config["model"]:
+        assert outputs.shape[1] in (128, 512, 2048)
     else:
         assert outputs.shape == ((1, 3, 32, 32) if "consistency" in option else (1, data.num_classes))
 

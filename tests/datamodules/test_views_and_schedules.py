@@ -102,7 +102,11 @@ def test_the_size_follows_the_epoch(photos, cifar):
 
 
 def test_a_transform_is_on_in_its_epochs_only_and_a_resume_agrees(photos):
-    options = {"aug": {"mine": T.Cutout(), "grey": T.Grayscale()}, "aug_epochs": {"mine": [1, -1]}, "epochs": 4}
+    options = {
+        "aug": {"mine": T.Cutout(), "grey": T.Grayscale()},
+        "aug_epochs": {"mine": [1, -1]},
+        "schedule_length": 4,
+    }
     scheduled = opened(photos, **options).train_dataloader()
     off, on = (opened(photos, aug=aug).train_dataloader() for aug in (T.Grayscale(), options["aug"]))
     for epoch, expected in enumerate([off, on, on, off]):
@@ -127,7 +131,7 @@ def test_a_trainer_gives_the_end_and_labels_stay_soft(photos):
     seen, options = [], {"aug": T.Mixup(10), "aug_epochs": {"mixup": [0, -1]}, "batch_size": 24}
     quiet_trainer(max_epochs=3).fit(Watcher(), opened(photos, **options))
     assert seen == [2, 2, 1]
-    with pytest.raises(StokerError, match="Set the option epochs"):
+    with pytest.raises(StokerError, match="Set schedule_length"):
         opened(photos, **options).train_dataloader()
 
 

@@ -146,9 +146,7 @@ def test_crowds_and_empty_images(coco):
     assert count(train_on_crowds=True, drop_empty="always") == (boxes, {"train": 11, "val": 6})
 
 
-@pytest.mark.parametrize(
-    "aug", [T.AutoAugment(), T.RandAugment(), T.TrivialAugment(), T.Mixup(), T.CutMix(), T.PerSample(v2.Identity())]
-)
+@pytest.mark.parametrize("aug", [T.TimmAugment("augmix"), T.Mixup(), T.CutMix(), T.PerSample(lambda image: image)])
 def test_what_would_leave_the_boxes_behind_is_refused(coco, aug):
     with pytest.raises(StokerError, match="away from their boxes"):
         CocoDataModule(coco.root, aug=aug)

@@ -117,3 +117,12 @@ def test_each_kind_of_target_scores_as_in_one_process(run):
     assert len(expected) == 22
     for seen in run.ranks:
         assert seen["own scores"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_scores_of_boxes_and_masks_are_the_same_on_any_number_of_ranks(coco):
+    program = Path(__file__).parent / "programs/scoring.py"
+    alone, shared = (
+        json.loads(run_python(*launcher, program, coco.root).stdout.splitlines()[-1]) for launcher in ((), torchrun(3))
+    )
+    assert shared == alone
+    assert all(0.1 < alone[name] < 0.99 for name in ("map", "mask_map", "miou"))

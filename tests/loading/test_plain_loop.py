@@ -56,8 +56,9 @@ def test_a_samples_augmentation_does_not_depend_on_the_split(data):
     assert torch.equal(images, by_id(data().train_dataloader())[ids])
 
 
-def test_the_order_and_draws_are_pinned(data):
+def test_the_order_and_draws_are_pinned(data, monkeypatch):
     """Checkpoints rely on them: a resumed epoch must go on in the order in which it began."""
+    monkeypatch.setattr("stoker.transforms.operations.ROUNDING", 0.0)  # as beside Pillow 13.0
     images, _, ids = next(iter(data(aug=[AutoAugment()], dtype="uint8", seed=7).train_dataloader()))
     assert (ids.tolist(), images.sum().item()) == ([6, 13, 42, 37, 17, 14, 55, 27], 2749326)
 

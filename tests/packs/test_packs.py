@@ -107,7 +107,7 @@ def test_boxes_follow_and_scores_keep_their_coordinates(tmp_path):
         for image, target in zip(images, targets, strict=True):
             for (left, top, right, bottom), label in zip(target["boxes"].int(), target["labels"], strict=True):
                 assert image[:, (top + bottom) // 2, (left + right) // 2].argmax() == [1, 0, 2][label - 1]
-    with pytest.raises(StokerError, match="Use data=coco"):
+    with pytest.raises(StokerError, match="Use data=detection"):
         ImageNetDataModule(small).setup()
 
 

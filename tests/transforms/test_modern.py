@@ -191,7 +191,7 @@ def test_mixing_draws_as_the_others_do(kind, alpha):
     ours = []
     for seed in range(1500):
         mixed, targets = images(), torch.eye(2)
-        kind(alpha).apply(mixed, targets, random.Random(seed))
+        kind(alpha).mix(mixed, targets, random.Random(seed), opposite=False)
         torch.testing.assert_close(mixed.mean((1, 2, 3)), targets[:, 1])
         ours.append(targets[0, 1].item())
     visions = (v2.MixUp if kind is Mixup else v2.CutMix)(alpha=alpha, num_classes=2)

@@ -30,6 +30,12 @@ EXAMPLES = {
     T.RandomRotation: {"aug": T.RandomRotation(30)},
     T.Solarize: {"aug": T.Solarize()},
     T.TimmAugment: {"aug": T.TimmAugment("rand-m9-mstd0.5", "bicubic", 99)},
+    T.FixedSizeCrop: {"geometry": [T.FixedSizeCrop((20, 40))]},
+    T.HSVJitter: {"aug": T.HSVJitter()},
+    T.Letterbox: {"geometry": [T.Letterbox((20, 30))]},
+    T.PhotometricDistort: {"aug": T.PhotometricDistort()},
+    T.RandomShortestSize: {"geometry": [T.RandomShortestSize([20, 30, 40]), T.FixedSizeCrop(24)]},
+    T.ScaleJitter: {"geometry": [T.ScaleJitter(32), T.FixedSizeCrop(32)]},
     T.Mixup: {"aug": T.Mixup()},
     T.Normalize: {"normalize": T.Normalize(0.4, 0.2)},
     T.PerSample: {"aug": T.PerSample(v2.RandomRotation(30))},
@@ -44,9 +50,9 @@ EXAMPLES = {
     T.TrivialAugment: {"aug": T.TrivialAugment()},
     T.ZoomOut: {"geometry": [T.ZoomOut(), RESIZED]},
 }
-NEEDS_BOXES = {T.SSDCrop}
+NEEDS_BOXES = {T.SSDCrop, T.Mosaic, T.BoxMixup, T.FilterBoxes, T.RandomBatchResize}
 BASES = {T.Transform, T.PixelTransform, T.FloatTransform, T.NoAugmentation, T.Views}  # views have tests of their own
-DRAW_NOTHING = {T.CenterCrop, T.Normalize, T.Resize, T.Standardize}
+DRAW_NOTHING = {T.Letterbox, T.CenterCrop, T.Normalize, T.Resize, T.Standardize}
 MIX = {T.CutMix, T.Mixup}
 IMAGES, LABELS = np.stack([photo_like(32, 32, seed) for seed in range(20)]), np.arange(20) % 4
 every_transform = pytest.mark.parametrize("kind", EXAMPLES, ids=lambda kind: kind.__name__)

@@ -12,7 +12,7 @@ weights: null
 repeats: 1
 size_schedule: null # as in {0: 160, 70: 192}
 aug_epochs: null # as in {mixup: [0, 90]}
-epochs: null # follows trainer.max_epochs
+schedule_length: null # follows trainer.max_epochs
 drop_last: false
 dtype: float32
 output:

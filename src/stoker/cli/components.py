@@ -12,7 +12,7 @@ from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
 from stoker.cli.saved_runs import SavedRun
 from stoker.datamodules import StokerDataModule
 from stoker.errors import ConfigError, ResumeError
-from stoker.models import SSD, Classifier
+from stoker.models import SSD, Classifier, Detector, Segmenter
 from stoker.models.base import StokerModule
 from stoker.models.initial_weights import take_weights
 from stoker.models.timm_models import pretrained_config
@@ -35,7 +35,7 @@ def build_data(config: Config, saved: SavedRun | None = None) -> StokerDataModul
         options, from_files = _saved_data(config, saved)
     takes_data_config = _is_unset(options, "data_config") and "data_config" not in from_files
     weights = {}
-    if model.get("pretrained") and (takes_data_config or not saved):
+    if model.get("pretrained") and (takes_data_config or not saved) and not _is_torchvisions(model):
         weights = pretrained_config(model["backbone" if _is_ssd(model) else "name"])
     if weights and takes_data_config:
         from_files["data_config"] = {key: weights.get(key) for key in DATA_CONFIG_KEYS}
@@ -97,7 +97,7 @@ def build_model(
     if (
         options["_target_"].startswith("stoker.")
         and options.get("pretrained")
-        and (saved or (_is_ssd(options) and (resumes or init_from)))
+        and (saved or ((_is_ssd(options) or _is_torchvisions(options)) and (resumes or init_from)))
     ):
         options["pretrained"] = False  # its weights would be replaced
     unset = [key for key in options if options[key] is None and key not in from_files]
@@ -106,7 +106,12 @@ def build_model(
     if init_from is not None and not has_weights:
         checkpoint = AtomicCheckpointIO().load_checkpoint(existing_checkpoint("model.init_from", init_from))
         take_weights(model, section(checkpoint, "state_dict"), data.num_classes)
-    if saved and isinstance(model, Classifier | SSD) and saved.classes and saved.classes != data.class_names:
+    if (
+        saved
+        and isinstance(model, Classifier | SSD | Detector | Segmenter)
+        and saved.classes
+        and saved.classes != data.class_names
+    ):
         raise ResumeError(
             f"The checkpoint's classes are not those of this data: it has {saved.classes[:3]}, and the data "
             f"{data.class_names[:3]}, to begin with.\nLeave the data options unset to use the run's own."
@@ -117,8 +122,11 @@ def build_model(
 def _check_task(kind: object, data: StokerDataModule) -> None:
     if not (isinstance(kind, type) and issubclass(kind, StokerModule)) or data.task_name in kind.tasks:
         return
-    if data.task_name != "unlabelled" or "detection" in kind.tasks:
-        raise ConfigError("model=ssd goes with data that has boxes, and the other models with data that has none.")
+    if data.task_name != "unlabelled" or not {"detection", "segmentation"}.isdisjoint(kind.tasks):
+        raise ConfigError(
+            "model=ssd and model=detector go with data that has boxes, model=segmenter with masks, and the other "
+            "models with data that has neither."
+        )
     advice = data.contents.dataset.advice_without_train()
     raise ConfigError(f"These images have no labels, which {kind.__name__} needs.\n{advice}")
 
@@ -188,6 +196,10 @@ def _is_unset(options: Config, key: str) -> bool:
 
 def _is_ssd(model: Config) -> bool:
     return model["_target_"] == "stoker.models.SSD"
+
+
+def _is_torchvisions(model: Config) -> bool:
+    return model["_target_"] in ("stoker.models.Detector", "stoker.models.Segmenter")
 
 
 def _has_imagenet_head(weights: Config) -> bool:

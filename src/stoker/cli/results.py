@@ -13,8 +13,8 @@ Metrics = dict[str, float]
 
 
 # With no `metric`, the first of these that the model logs is the one that counts.
-DEFAULT_METRICS = ("val/acc", "val/map", "val/mae", "val/loss")
-FOR_ONE_CLASS = re.compile(r"(val|test)/(ap|acc|f1|mae|rmse)/.*", re.DOTALL)
+DEFAULT_METRICS = ("val/acc", "val/map", "val/mae", "val/miou", "val/loss")
+FOR_ONE_CLASS = re.compile(r"(val|test)/(ap|acc|f1|iou|mae|rmse)/.*", re.DOTALL)
 WORDS_BY_DIRECTION = {
     "minimize": {"loss", "error", "err", "mae", "mse", "rmse", "nll", "perplexity", "fid", "bpd"},
     "maximize": {

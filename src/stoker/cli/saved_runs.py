@@ -28,6 +28,10 @@ DATA_MODULES = (
     "CocoDataModule",
     "DemoImageNetDataModule",
     "DemoCocoDataModule",
+    "DetectionDataModule",
+    "DemoDetectionDataModule",
+    "SegmentationDataModule",
+    "DemoSegmentationDataModule",
 )
 # For checkpoints that do not name their model: an argument that each has, and that those before it lack.
 MODELS = {
@@ -35,7 +39,6 @@ MODELS = {
     "genotype": "DartsClassifier",
     "arch_lr": "DartsSearch",
     "levels": "ConsistencyModel",
-    "neighbours": "SimCLR",
     "image_shape": "TimmClassifier",
     "dropout": "ResNet9Classifier",
 }
@@ -50,6 +53,9 @@ PREPROCESSING_OF_PHOTOS = {
     "data_config",
     "anchors",
     "geometry",
+    "recipe",
+    "masks",
+    "ignore_index",
     "aug",
 }
 # These suited the machine or the training, and have no bearing on a score.
@@ -99,7 +105,11 @@ class SavedRun:
         arguments = section(self.checkpoint, LightningModule.CHECKPOINT_HYPER_PARAMS_KEY)
         by_arguments = next((name for argument, name in MODELS.items() if argument in arguments), None)
         name = section(self.checkpoint, RUN_KEY).get("model", by_arguments)
-        return getattr(models, name) if isinstance(name, str) and name in MODELS.values() else None
+        return (
+            getattr(models, name)
+            if isinstance(name, str) and name in (*MODELS.values(), "SimCLR", "Detector", "Segmenter")
+            else None
+        )
 
     def data_arguments(self, kind: type, name: object, typed: set[str]) -> dict[str, Any]:
         """What the run gives to a DataModule of this `kind`, and for CIFAR this `name`, beside the `typed` options."""

@@ -1,8 +1,11 @@
 """The commands other than `train`."""
 
 import stoker
+from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
 from stoker.cli.components import Config, build_data, build_model
+from stoker.cli.saved_runs import SavedRun
 from stoker.errors import ConfigError, DataError
+from stoker.models.base import check_checkpoint_fits
 from stoker.storage import saving, user_path
 
 
@@ -33,5 +36,13 @@ def check(config: Config) -> None:
 
 
 def preview(config: Config) -> None:
-    stoker.preview(build_data(config), **config["preview"])
+    if config["ckpt_path"] is None:
+        stoker.preview(build_data(config), **config["preview"])
+    else:
+        saved = SavedRun(AtomicCheckpointIO().load_checkpoint(existing_checkpoint("ckpt_path", config["ckpt_path"])))
+        data = build_data(config, saved)
+        model = build_model(config, data, saved)
+        check_checkpoint_fits(model, saved.checkpoint)
+        model.load_state_dict(saved.checkpoint["state_dict"])
+        stoker.preview(data, **config["preview"], model=model)
     print(f"The preview is in {user_path(config['preview']['to'])}")

@@ -4,7 +4,9 @@ from stoker.datamodules.arrays import ArrayDataModule
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.cifar import CIFARDataModule
 from stoker.datamodules.coco import CocoDataModule, DemoCocoDataModule
+from stoker.datamodules.detection import DemoDetectionDataModule, DetectionDataModule
 from stoker.datamodules.images import DemoImageNetDataModule, ImageDataModule, ImageNetDataModule
+from stoker.datamodules.segmentation import DemoSegmentationDataModule, SegmentationDataModule
 from stoker.loading.device_batches import DeviceBatches
 
 __all__ = [
@@ -12,9 +14,13 @@ __all__ = [
     "CIFARDataModule",
     "CocoDataModule",
     "DemoCocoDataModule",
+    "DemoDetectionDataModule",
     "DemoImageNetDataModule",
+    "DemoSegmentationDataModule",
+    "DetectionDataModule",
     "DeviceBatches",
     "ImageDataModule",
     "ImageNetDataModule",
+    "SegmentationDataModule",
     "StokerDataModule",
 ]

@@ -56,6 +56,7 @@ class Pipelines:
             )
         self.schedule = Schedule.checked(options.size_schedule, options.aug_epochs, recipe.aug_epochs)
         self._check_schedule()
+        self._check_targets_can_follow()
 
     def for_phase(self, phase: Phase) -> list[Pipeline]:
         pipelines = []
@@ -81,7 +82,7 @@ class Pipelines:
         if not views:
             return False, [[*usual, *added, *self._recipe.closing(added)]]
         pipelines = views[0].at_size(self._traits.size)
-        if len(views) > 1 or self._traits.has_placed_targets:
+        if len(views) > 1 or self._traits.placed_targets:
             raise ConfigError("aug takes one Views, and only for images without boxes or masks.")
         if any(each.stage == Stage.MIX for transforms in (added, *pipelines) for each in transforms):
             raise ConfigError("Mixup and CutMix would give each view other labels, so they do not go with Views.")
@@ -92,9 +93,8 @@ class Pipelines:
     def _with_a_size(self, transforms: list[Transform]) -> tuple[list[Transform], bool]:
         """With what brings all images to one size, and whether that is a callable that takes them whole."""
         to_one_size = self._recipe.evaluation_geometry(self._traits.size)
-        whole = bool(to_one_size) and _starts_with_sizing_callable(transforms, self._traits.size)
-        if whole and (self._has_views or self._traits.has_placed_targets):
-            return [*to_one_size, *transforms], False
+        may_take_whole = bool(to_one_size) and not (self._has_views or self._traits.placed_targets)
+        whole = may_take_whole and _starts_with_sizing_callable(transforms, self._traits.size)
         if whole or any(each.size for each in _geometry_in(transforms)):
             return transforms, whole
         unsized = next((each for each in _geometry_in(transforms) if each.crops), None)
@@ -130,6 +130,17 @@ class Pipelines:
     def _names_of(self, transform: Transform) -> set[str]:
         """Those by which a schedule may mean it: its class's, and its key in `aug`."""
         return {plain_name(type(transform).__name__), *(key for key, each in self._keys if each is transform)}
+
+    def _check_targets_can_follow(self) -> None:
+        placed = self._traits.placed_targets
+        for transform in (*self.train[0].transforms, *self.evaluation.transforms) if placed else ():
+            if transform.moves_pixels:
+                raise ConfigError(
+                    f"{type(transform).__name__} can move pixels away from their {placed}, so it cannot be used with "
+                    f"them.{' BoxMixup blends two images with their boxes.' * (placed == 'boxes')}\n"
+                    "If a transform of your own leaves every pixel in its place, give it keeps_positions = True. "
+                    "A PerSample that moves them too needs with_targets=True."
+                )
 
     def _check_schedule(self) -> None:
         known = sorted({name for given in self._given for each in given for name in self._names_of(each)})

@@ -112,7 +112,7 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
 
     @property
     def task_name(self) -> str:
-        """`classification`, `multilabel`, `regression`, `unlabelled` or `detection`."""
+        """`classification`, `multilabel`, `regression`, `unlabelled`, `detection` or `segmentation`."""
         return self.contents.task.name
 
     @property

@@ -62,8 +62,8 @@ class Contents:
     def dataset(self) -> Dataset:
         dataset = self.open_dataset(self.given_classes or self._checkpoint_classes or ())
         if dataset.task not in self.tasks and dataset.task != "unlabelled":
-            other = "data=coco" if dataset.task == "detection" else "data=images"
-            raise ConfigError(f"This dataset is for {dataset.task}. Use {other}.")
+            group = dataset.task if dataset.task in ("detection", "segmentation") else "images"
+            raise ConfigError(f"This dataset is for {dataset.task}. Use data={group}.")
         if self.wanted_task not in (None, "unlabelled", dataset.task) and dataset.task != "unlabelled":
             raise ConfigError(f"task={self.wanted_task}, but this dataset's targets are for {dataset.task}.")
         return dataset

@@ -179,7 +179,9 @@ class Loaders:
                 "Ranks that name their own shard must agree on the order. Give seed, or call setup first."
             )
         if request.training and self.pipelines.schedule:
-            phase_of = partial(self.pipelines.schedule.phase, epochs=self.options.epochs or self.consumer.epochs)
+            phase_of = partial(
+                self.pipelines.schedule.phase, epochs=self.options.schedule_length or self.consumer.epochs
+            )
             return ScheduledStream(phase_of, partial(self._stream_in, request))
         return self._stream_in(request, Phase())
 
@@ -202,6 +204,7 @@ class Loaders:
             shuffle=training and self.options.shuffle,
             weights=self._weights(name) if training else None,
             repeats=self.options.repeats if training else 1,
+            groups=self._is_wide(name) if training else None,
         )
 
     def builder(self, name: str, *, training: bool, with_ids: bool = False, phase: Phase | None = None) -> BatchBuilder:
@@ -212,7 +215,7 @@ class Loaders:
         if split.columns and self.device_batches:
             raise ConfigError("device_batches cannot carry columns. Look them up by id, with with_ids=true.")
         num_classes = contents.num_classes if pipelines[0].mixing and split.target.task == "classification" else 0
-        form = contents.task.form(training=training, with_ids=with_ids, num_classes=num_classes)
+        form = contents.task.form(pipelines[0], training=training, with_ids=with_ids, num_classes=num_classes)
         return BatchBuilder(
             split=split, decoding=contents.decoding(split), pipelines=pipelines, form=form, with_ids=with_ids
         )
@@ -266,6 +269,13 @@ class Loaders:
             )
         return self.kept_images[name]
 
+    def _is_wide(self, name: str) -> NDArray[np.bool_] | None:
+        """For each image, if batches are padded, and so are best made of images of one orientation."""
+        if not (self.pipelines.train[0].is_padded and self.options.shuffle):
+            return None
+        sizes = self.contents.samples(name).target.image_sizes
+        return None if sizes is None else sizes[:, 1] >= sizes[:, 0]
+
     def _weights(self, name: str) -> NDArray[np.float64] | None:
         contents = self.contents
         return sample_weights(self.options.weights, contents.samples(name), contents.task, lambda: contents.class_names)
@@ -279,6 +289,7 @@ class Loaders:
             "shuffle": self.options.shuffle,
             "weights": None if weights is None else f"checksum {zlib.crc32(weights.data):08x}",
             "repeats": self.options.repeats,
+            "is_grouped": self._is_wide("train") is not None,
             "preprocessing": self._preprocessing,
         }
 

@@ -10,6 +10,7 @@ from stoker import checks
 from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.contents import Contents
 from stoker.datamodules.options import FileOptions, PathLike
+from stoker.datamodules.own import OwnDatasetOptions
 from stoker.datamodules.recipes import Photos, completed, traits_of
 from stoker.datamodules.splitting import BY_FOLDER
 from stoker.errors import ConfigError
@@ -25,7 +26,7 @@ from stoker.tasks.images import IMAGE_TASKS
 
 
 @dataclass(eq=False, repr=False)
-class ImageDataModule(FileOptions, StokerDataModule):
+class ImageDataModule(OwnDatasetOptions, FileOptions, StokerDataModule):
     """Images with a class, several classes, numbers or no target. Training takes a random resized crop and a flip.
 
     A size, interpolation, scale or aspect that is None follows `data_config`, or else ImageNet's usual one.
@@ -33,13 +34,8 @@ class ImageDataModule(FileOptions, StokerDataModule):
     Args:
         root: a folder of splits, classes, listed images or shards; a pack; a pattern of shards; or an `hf://` URL.
         image_size: a side, or a height and width.
-        train: in place of `root`, anything with `__len__` and `__getitem__` that gives an image and its target, as a
-            tuple or a dict. The image is a path, encoded bytes, a Pillow image or a uint8 array.
-        val: the same for validation.
-        test: the same for the test.
         task: `classification`, `multilabel`, `regression` or `unlabelled`. By default the targets tell.
         columns: more columns, keys or places in a tuple, whose values a batch carries along in a dict.
-        worker_type: who calls `__getitem__`: `threads`, `processes`, or `auto` for processes if it is slow or random.
         format: `class_folders`, `split_folders`, `table`, `huggingface` or `webdataset` where the root leaves a doubt,
             or a function from the root to a `stoker.formats.Dataset`.
         val_labels: the label file of a flat validation folder, if it is not in a usual place.
@@ -59,12 +55,8 @@ class ImageDataModule(FileOptions, StokerDataModule):
     root: PathLike | Root | None = None
     image_size: int | Sequence[int] | None = None
     _: KW_ONLY
-    train: Indexable | None = None
-    val: Indexable | None = None
-    test: Indexable | None = None
     task: str | None = None
     columns: Sequence[str | int] = ()
-    worker_type: str = "auto"
     format: str | Callable[[Path], Dataset] | None = None
     val_labels: PathLike | None = None
     subset_classes: int | None = None
@@ -79,7 +71,6 @@ class ImageDataModule(FileOptions, StokerDataModule):
     eval_hflip: bool = False
     eval_vflip: bool = False
 
-    _datasets = ("train", "val", "test")
     data_arguments = (
         "root",
         "val_labels",
@@ -99,7 +90,7 @@ class ImageDataModule(FileOptions, StokerDataModule):
 
     def __post_init__(self) -> None:
         checks.choice("task", self.task, (None, *IMAGE_TASKS))
-        own = {name: given for name in self._datasets if (given := vars(self)[name]) is not None}
+        own = self._own("val_labels")
         self.root = root = optional_root(self.root) if own else self._root()
         self.val_labels, self.unlabelled = optional_path(self.val_labels), optional_path(self.unlabelled)
         splitting = self._splitting(
@@ -131,7 +122,6 @@ class ImageDataModule(FileOptions, StokerDataModule):
         return data_folder() / "images" if self.root is None else user_root(self.root)
 
     def _files_under(self, root: Root) -> Callable[[Sequence[str]], Dataset]:
-        self._refuse_unread(worker_type="auto", beside="root")
         format = self.format if callable(self.format) else checks.choice("format", self.format, (None, *IMAGE_FORMATS))
         tables = self._table_options(self._read_columns, self.task)
         folders = FolderOptions(
@@ -150,30 +140,14 @@ class ImageDataModule(FileOptions, StokerDataModule):
         return list(dict.fromkeys([*_keys(self.columns), *groups]))
 
     def _own_datasets(self, own: dict[str, Indexable]) -> Callable[[Sequence[str]], Dataset]:
-        self._refuse_unread(
-            root=None, format=None, val_labels=None, table=None, split_column=None, beside="a dataset of your own"
-        )
-        for name, dataset in own.items():
-            if isinstance(dataset, str | Path | dict) or not all(
-                hasattr(dataset, part) for part in ("__len__", "__getitem__")
-            ):
-                raise ConfigError(
-                    f"{name} takes a dataset with __len__ and __getitem__, not a {type(dataset).__name__}. "
-                    "For a folder, set root."
-                )
         options = ItemOptions(
             image_column=self.image_column,
             target=None if self.target is None else _keys(self.target),
             columns=self._read_columns,
             task=self.task,
-            worker_type=checks.choice("worker_type", self.worker_type, ("auto", "threads", "processes")),
+            worker_type=self.worker_type,
         )
         return partial(open_own, own, options, optional_path(self.unlabelled))
-
-    def _refuse_unread(self, beside: str, **unset: object) -> None:
-        for name, default in unset.items():
-            if vars(self)[name] is not None if default is None else vars(self)[name] != default:
-                raise ConfigError(f"Nothing reads {name} beside {beside}. Leave it unset.")
 
     def _recipe(self) -> Photos:
         config = completed(self.data_config)

@@ -45,7 +45,7 @@ class LoaderOptions:
         size_schedule: the image size of training from each of some epochs on, as in `{0: 160, 70: 192}`.
         aug_epochs: for transforms by name, their first epoch and their end, as in `{"mixup": [0, 90]}`. A negative one
             counts from the run's end.
-        epochs: the run's length for that, if no Trainer has it.
+        schedule_length: the run's length for that, if no Trainer has it.
         drop_last: whether training leaves out an epoch's last, short batch. Evaluation never does.
         dtype: float32, float16, bfloat16, or uint8 for the pixels before normalisation.
         output: the images' layout, channels and range: an `Output` or its arguments.
@@ -76,7 +76,7 @@ class LoaderOptions:
     repeats: int = 1
     size_schedule: Mapping[int, int | Sequence[int]] | None = None
     aug_epochs: Mapping[str, Sequence[int | None]] | None = None
-    epochs: int | None = None
+    schedule_length: int | None = None
     drop_last: bool = False
     dtype: str | torch.dtype = "float32"
     output: Output | Mapping[str, Any] | None = None
@@ -105,7 +105,7 @@ class LoaderOptions:
         checks.choice("preprocess_on", self.preprocess_on, ("auto", "host", "device"))
         checks.choice("predict_on", self.predict_on, (None, "train", "val", "test", "unlabelled"))
         self.repeats = checks.integer("repeats", self.repeats, 1, MOST_REPEATS)
-        self.epochs = checks.optional_integer("epochs", self.epochs, 1)
+        self.schedule_length = checks.optional_integer("schedule_length", self.schedule_length, 1)
         if not self.shuffle and (self.weights is not None or self.repeats > 1):
             raise ConfigError(
                 f"{'repeats' if self.repeats > 1 else 'weights'} draws samples at random. Set shuffle=true."

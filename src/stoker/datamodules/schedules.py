@@ -56,9 +56,11 @@ class Schedule:
     def phase(self, epoch: int, epochs: int | None) -> Phase:
         """`epochs` is the length of the run, if that is known."""
         if epochs is None and any(end < 0 for span in self.spans.values() for end in span if end):
-            raise ConfigError("aug_epochs counts from the run's end, which is not known here. Set the option epochs.")
+            raise ConfigError("aug_epochs counts from the run's end, which is not known here. Set schedule_length.")
         started = [first for first in self.sizes if first <= epoch]
-        spans = {**self.usual_spans, **self.spans}
+        # A recipe that rests for its last ten epochs is not meant to do so throughout a run of five.
+        usual = {name: span for name, span in self.usual_spans.items() if _holds(span, 0, epochs or math.inf)}
+        spans = usual | dict(self.spans)
         off = frozenset(name for name, span in spans.items() if not _holds(span, epoch, epochs or math.inf))
         return Phase(self.sizes[max(started)] if started else None, off)
 

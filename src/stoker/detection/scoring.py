@@ -1,4 +1,4 @@
-"""COCO's box scores. hotcoco computes them: it gives pycocotools' numbers, dozens of times faster."""
+"""COCO's scores. hotcoco computes them: it gives pycocotools' numbers, dozens of times faster."""
 
 import io
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stoker.detection.decoding import Detections
 from stoker.errors import ConfigError
 from stoker.targets.annotations import Annotations
+from stoker.targets.shapes import Runs, as_json
 
 # In the order of pycocotools' summary.
 SCORES = (
@@ -35,9 +36,13 @@ def as_coco(
         "area": annotations.areas[kept],
         "iscrowd": annotations.crowd[kept].astype(np.int64),
     }
+    objects = _records(columns)
+    if annotations.shapes is not None:
+        for record, shape in zip(objects, annotations.shapes.take(kept).runs(), strict=True):
+            record["segmentation"] = as_json(shape)
     heights, widths = annotations.sizes[rows].T
     images = {"id": image_ids, "height": heights, "width": widths}
-    return {"info": {}, "images": _records(images), "annotations": _records(columns)}
+    return {"info": {}, "images": _records(images), "annotations": objects}
 
 
 def score(
@@ -46,8 +51,12 @@ def score(
     rows: NDArray[np.int64],
     detections: Detections,
     class_names: Sequence[str],
+    masks: Sequence[Runs] | None = None,
 ) -> dict[str, float]:
-    """`SCORES` on the images `rows`, and `ap/NAME` for each class that has a box there. A size with no box gives -1."""
+    """`SCORES` on the images `rows`, and `ap/NAME` for each class that has a box there. A size with no box gives -1.
+
+    With a mask for each detection, it has the masks' `SCORES` too, after `mask_`.
+    """
     import hotcoco
 
     # Equal scores count in the order of the images' ids, as in pycocotools, whichever rank found them.
@@ -62,13 +71,25 @@ def score(
         np.float64
     )
     truth = hotcoco.COCO(as_coco(annotations, rows, np.arange(len(rows)), labels) | {"categories": categories})
-    evaluation = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
+    evaluation, summary = _evaluated(truth, results, "bbox")
+    if masks is not None:
+        objects = [
+            {"image_id": int(image), "category_id": int(label), "score": confidence, "segmentation": as_json(mask)}
+            for (image, *_, confidence, label), mask in zip(results.tolist(), masks, strict=True)
+        ]
+        summary |= {f"mask_{name}": value for name, value in _evaluated(truth, objects, "segm")[1].items()}
+    precision = np.asarray(evaluation.eval["precision"])[:, :, :, 0, -1]  # any size, 100 boxes
+    by_class = zip(class_names, precision.mean((0, 1)).tolist(), strict=True)
+    return summary | {f"ap/{name}": ap for name, ap in by_class if ap >= 0}
+
+
+def _evaluated(truth: Any, results: Any, kind: Any) -> tuple[Any, dict[str, float]]:
+    import hotcoco
+
+    evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(results), kind)
     with redirect_stdout(io.StringIO()):
         evaluation.run()
-    summary: Any = evaluation.stats
-    precision = np.asarray(evaluation.eval["precision"])[:, :, :, 0, -1]  # type: ignore[index] # any size, 100 boxes
-    by_class = zip(class_names, precision.mean((0, 1)).tolist(), strict=True)
-    return dict(zip(SCORES, map(float, summary), strict=True)) | {f"ap/{name}": ap for name, ap in by_class if ap >= 0}
+    return evaluation, dict(zip(SCORES, map(float, evaluation.stats), strict=True))
 
 
 def _records(columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:

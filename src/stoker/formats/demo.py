@@ -11,6 +11,7 @@ from PIL import Image
 
 from stoker.formats.cifar.dataset import CIFAR10
 from stoker.storage import create_once
+from stoker.targets.shapes import as_json, encoded
 
 IMAGES_PER_FILE = 800
 PHOTOS_PER_CLASS = {"train": 150, "val": 20}
@@ -54,7 +55,7 @@ def write_demo_photos(root: Path) -> Path:
 
 def write_demo_scenes(root: Path) -> Path:
     """Returns the folder, which is laid out as COCO's."""
-    return create_once(root / f"{FOLDER}-scenes", _write_scenes, REMEDY)
+    return create_once(root / f"{FOLDER}-scenes-2", _write_scenes, REMEDY)
 
 
 def _write_scenes(folder: Path) -> None:
@@ -69,15 +70,15 @@ def _write_scenes(folder: Path) -> None:
             name, (height, width, _) = f"{image_id:04}.jpg", pixels.shape
             Image.fromarray(pixels).save(folder / split / name, quality=90)
             images.append({"id": image_id, "file_name": name, "height": height, "width": width})
-            annotations += [{"image_id": image_id, "category_id": category, "bbox": box} for category, box in boxes]
+            annotations += [{"image_id": image_id, **record} for record in boxes]
         for number, annotation in enumerate(annotations, 1):
             annotation["id"] = number
         contents = {"images": images, "annotations": annotations, "categories": categories}
         (folder / f"annotations/instances_{split}.json").write_text(json.dumps(contents))
 
 
-def _draw_scene(generator: np.random.RandomState) -> tuple[NDArray[np.uint8], list[tuple[int, list[int]]]]:
-    """H x W x 3 with up to four shapes that do not touch, and each one's category and box."""
+def _draw_scene(generator: np.random.RandomState) -> tuple[NDArray[np.uint8], list[dict[str, object]]]:
+    """H x W x 3 with up to four shapes that do not touch, and each one's category, box and mask."""
     height, width = generator.randint(144, 192, 2)
     background = generator.uniform(0, 255, 3)
     pixels, taken, boxes = np.tile(background, (height, width, 1)), np.zeros((height, width), np.bool_), []
@@ -91,9 +92,8 @@ def _draw_scene(generator: np.random.RandomState) -> tuple[NDArray[np.uint8], li
             taken |= square
             pixels[inside] = (background + generator.uniform(64, 192, 3)) % 255
             left, top = int(columns[inside].min()), int(rows[inside].min())
-            boxes.append(
-                (kind + 1, [left, top, int(columns[inside].max()) + 1 - left, int(rows[inside].max()) + 1 - top])
-            )
+            box = [left, top, int(columns[inside].max()) + 1 - left, int(rows[inside].max()) + 1 - top]
+            boxes.append({"category_id": kind + 1, "bbox": box, "segmentation": as_json(encoded(inside[None])[0])})
     return (pixels + generator.normal(0, 6, (height, width, 1))).clip(0, 255).astype(np.uint8), boxes
 
 

@@ -10,12 +10,18 @@ from stoker.errors import ConfigError, DataError
 from stoker.formats.boxes import coco_layouts, voc, yolo
 from stoker.formats.boxes.coco_layouts import NamedFiles
 from stoker.formats.boxes.dataset import BoxDataset, Sources, images_without_boxes
+from stoker.formats.boxes.indexing import BoxReading
 from stoker.formats.boxes.tables import BoxTables, shard_sources
 from stoker.formats.dataset import Dataset, Split
 from stoker.formats.folder_contents import Folder
+from stoker.formats.folder_names import TARGET_WORDS, FolderName
 from stoker.formats.folders import layouts
 from stoker.formats.folders.dataset import FolderDataset, FolderOptions, images_in
+from stoker.formats.masks.dataset import MaskDataset, from_objects
+from stoker.formats.masks.pairs import find_pairs
+from stoker.formats.masks.values import MaskOptions
 from stoker.formats.own_datasets import ItemOptions, OwnDatasets
+from stoker.formats.own_placed import PlacedOptions, own_placed_datasets
 from stoker.formats.packs import PackDataset
 from stoker.formats.shards.dataset import ShardDataset
 from stoker.formats.shards.finding import Shards, are_shards, is_pattern, shards_at
@@ -145,8 +151,7 @@ class BoxOptions:
     named: NamedFiles
     tables: TableOptions
     unlabelled: Path | None
-    box_frame: str
-    box_format: str | None
+    reading: BoxReading
 
 
 def open_boxes(root: Root | None, options: BoxOptions, _classes: Sequence[str]) -> Dataset:
@@ -165,7 +170,7 @@ def open_boxes(root: Root | None, options: BoxOptions, _classes: Sequence[str]) 
             if path is not None and options.unlabelled is not None and not (path.exists() or is_pattern(path)):
                 path = None  # as only predictions are wanted
             format, sources = _box_sources(path, options)
-            dataset = BoxDataset(path, DETECTION_FORMATS[format], sources, options.box_frame, options.box_format)
+            dataset = BoxDataset(path, DETECTION_FORMATS[format], sources, options.reading)
     return _with_unlabelled(dataset, options.unlabelled, images_without_boxes)
 
 
@@ -183,9 +188,9 @@ def _box_sources(root: Path | None, options: BoxOptions) -> tuple[str, Sources]:
         return format, shard_sources(shards, options.tables)
     if format == "table":
         tables, home = _tables(root, format, options.tables), root.parent if root.is_file() else root
-        return format, BoxTables(home, tables, options.tables, options.box_format).sources()
+        return format, BoxTables(home, tables, options.tables, options.reading.box_format).sources()
     _refuse_table_options(options.tables, DETECTION_FORMATS[str(format)])
-    if options.box_format:
+    if options.reading.box_format:
         raise ConfigError(f"The layout of {DETECTION_FORMATS[str(format)]} is fixed. Leave box_format unset.")
     return str(format), (yolo if format == "yolo" else voc).sources(root)
 
@@ -223,6 +228,44 @@ def _format_by_contents(root: Path) -> str | None:
     if (shards := _shards(root, None)) and shards.ending != ".tar":
         return "huggingface"
     return "table" if tables_under(root) else None
+
+
+MASK_FORMATS = ("masks", "coco", "yolo")
+
+
+def open_masks(
+    root: Root, format: str | None, options: MaskOptions, unlabelled: Path | None, classes: Sequence[str]
+) -> Dataset:
+    """The segmentation dataset under `root`."""
+    dataset: Dataset
+    with _explained():
+        path = on_disk(root)
+        if not path.exists() and unlabelled is not None:
+            dataset = Dataset({})
+        elif is_pack(path):
+            dataset = PackDataset(path)
+        elif format in (None, "masks") and (pairs := find_pairs(path, options.folder)):
+            dataset = MaskDataset(path, pairs, options, classes)
+        elif format in ("coco", "yolo") or (format is None and _unwrapped(path)[1] in ("coco", "yolo")):
+            if options.folder or options.values:
+                raise ConfigError("Nothing reads mask_folder or mask_values beside polygons. Leave them unset.")
+            reading = BoxReading("auto" if options.exif_orientation else "stored", None, masks=True)
+            boxes = BoxOptions(format=format, named={}, tables=TableOptions(), unlabelled=None, reading=reading)
+            dataset = from_objects(open_boxes(path, boxes, ()))
+        elif format is None and not any(FolderName(name).has(TARGET_WORDS) for name in Folder(path).subfolders):
+            dataset = Dataset({"unlabelled": Split(images_in(path))})
+            dataset.description = "images alone"
+        else:
+            raise DataError(f"There are no masks in {path}.\nPut images/ beside masks/, with files of the same names.")
+    return _with_unlabelled(dataset, unlabelled, _without_targets)
+
+
+def open_own_placed(
+    given: Mapping[str, Indexable], options: PlacedOptions, unlabelled: Path | None, classes: Sequence[str]
+) -> Dataset:
+    """A user's own datasets with boxes or masks, by split."""
+    read = images_without_boxes if options.task == "detection" else _without_targets
+    return _with_unlabelled(own_placed_datasets(given, options, classes), unlabelled, read)
 
 
 def as_it_is(dataset: Dataset, _classes: Sequence[str]) -> Dataset:

@@ -69,7 +69,7 @@ class OwnDatasets(Dataset):
         dataset, options = self._given[name], self._options
         if not len(dataset):
             raise ConfigError(f"The dataset in {name} is empty.")
-        store = Items(_undecoded(dataset), name, options.image_column, options.worker_type)
+        store = Items(undecoded(dataset), name, options.image_column, options.worker_type)
         examples = _examples(store, 1)
         keys = self._target_keys(name, examples[0])
         if missing := [key for key in (*keys, *options.columns) if key not in examples[0]]:
@@ -105,7 +105,7 @@ class OwnDatasets(Dataset):
         rows = [example.get(keys[0]) if len(keys) == 1 else [example.get(key) for key in keys] for example in examples]
         if all(plain(row) in (None, -1) for row in rows) and self._options.task != "regression":
             return None
-        own_names = _class_names_in(store.dataset, keys)
+        own_names = class_names_in(store.dataset, keys)
         if self._first_reading:
             return replace(self._first_reading, names=own_names or self._first_reading.names)
         reading = reading_of(rows, self._options.task, own_names or self._classes or None)
@@ -170,10 +170,10 @@ def _is_plain_hugging_face(dataset: Any) -> bool:
     return hasattr(dataset, "cast_column") and dataset.format["type"] != "custom"
 
 
-def _undecoded(dataset: Any) -> Indexable:
+def undecoded(dataset: Any) -> Indexable:
     """The same items with their images' paths or bytes, where Hugging Face or torchvision would only decode those."""
     if type(dataset) is Subset:
-        return Subset(_undecoded(dataset.dataset), dataset.indices)  # type: ignore[arg-type]
+        return Subset(undecoded(dataset.dataset), dataset.indices)  # type: ignore[arg-type]
     if _only_opens_files(dataset):
         dataset = copy(dataset)
         dataset.loader = str
@@ -191,7 +191,7 @@ def _only_opens_files(dataset: Any) -> bool:
     return is_folder and dataset.transform is None and dataset.loader is folder.default_loader  # type: ignore[union-attr]
 
 
-def _class_names_in(dataset: Any, keys: Sequence[str]) -> list[str] | None:
+def class_names_in(dataset: Any, keys: Sequence[str]) -> list[str] | None:
     """The names that a dataset has for its labels, if nothing stands between those and its items."""
     if len(keys) > 1:
         return list(keys)

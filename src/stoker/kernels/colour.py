@@ -34,6 +34,18 @@ def make_grey(images: NDArray[np.uint8]) -> None:
             red[at] = green[at] = blue[at] = grey_of(red[at], green[at], blue[at])
 
 
+@kernel
+def blend_with_partners(images: NDArray[np.uint8], shares: NDArray[np.float64]) -> None:
+    """Move each of N x values its share of the way to its partner: the first and the last, and so on."""
+    half = np.float32(0.5)
+    for row in range(len(images) // 2):
+        other = len(images) - 1 - row
+        early, late = images[row], images[other]
+        forth, back = (np.float32(shares[row]), half), (np.float32(shares[other]), half)
+        for at in range(len(early) if shares[row] or shares[other] else 0):
+            early[at], late[at] = _blend(early[at], late[at], forth), _blend(late[at], early[at], back)
+
+
 @subroutine
 def _blend_with_grey(planes: Planes, grey: np.uint8, blend: Blend) -> None:
     values = planes.reshape(planes.size)

@@ -20,6 +20,7 @@ from stoker.images.rendering import Painting, grey_image
 from stoker.loading.remembered import PixelMemory
 from stoker.plans import Plan
 from stoker.targets.base import Field, Ids
+from stoker.transforms.floats import widened
 from stoker.transforms.pipeline import Keys, Pipeline
 
 Batch = tuple[Tensor, ...]
@@ -60,8 +61,12 @@ class Rendered(NamedTuple):
 class BatchForm(Protocol):
     """How one loader's fields become its batches. A task makes it."""
 
+    @property
+    def has_rows_for_samples(self) -> bool:
+        """Whether all its arrays have, so that a chunk can hold several batches."""
+
     def arrays(self, rendered: Rendered) -> tuple[list[np.ndarray], Notes]:
-        """What travels with the pixels: arrays with a row for each sample, the targets first, and notes."""
+        """What travels with the pixels: arrays, the targets first, and notes."""
 
     def soft(self, targets: Tensor, smoothing: float) -> Tensor:
         """The targets as float32 N x K, for Mixup and CutMix to mix in place."""
@@ -123,7 +128,7 @@ class BatchBuilder:
         """Fetch, plan and render a chunk, unless that was done in parts, and have its fields follow the plan."""
         views, plan, values, target = whole or self.render_part(chunk.ids, chunk.keys, self.room_for(len(chunk.ids)))
         if target is None:
-            target = self.split.target.take(chunk.ids, values).follow(plan, views[0].shape[2:])
+            target = self.split.target.take(chunk.ids, values).opened(plan.image_sizes).follow(plan, views[0].shape[2:])
         columns = {name: field.take(chunk.ids, values) for name, field in self.split.columns.items()}
         return Rendered(views, plan, target, columns)
 
@@ -139,6 +144,7 @@ class BatchBuilder:
             for turn, (start, stop) in enumerate(bounds, chunk.turn):
                 pipeline.mixing.mix(views[0][start:stop], soft[start:stop], int(chunk.keys[start]), turn)
             targets = soft if soft.shape[1] else targets  # images with no targets keep their -1
+        targets = widened(targets) if targets.dtype == torch.int16 else targets  # masks travel narrow
         columns = *(pipeline.output.arrange(images, pipeline.dtype) for images in views), targets, *others
         return [columns] if len(bounds) == 1 else list(zip(*(_split(each, bounds) for each in columns), strict=True))
 
@@ -211,7 +217,7 @@ class BatchBuilder:
         plans, values = [], []
         for fetched, rows, sources in self._groups(ids, keys, begun):
             sizes = fetched.sizes[sources]
-            guides = self.split.target.guides(ids[rows], sizes)
+            guides = self.split.target.guides(ids[rows], sizes) if self.pipeline.needs_guides else None
             own = [pipeline.plan(sizes, keys[rows], guides) for pipeline in self.pipelines]
             paintings = [
                 Painting(replace(plan, images=sources), room[rows]) for plan, room in zip(own, rooms, strict=True)

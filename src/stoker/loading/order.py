@@ -34,6 +34,7 @@ class Order:
         length: samples in an epoch. Beyond `len(ids)` the order starts another lap, with fresh draws.
         weights: one for each id, to draw them in proportion and with repeats.
         repeats: how many times in a row each sample comes, with draws of its own. An epoch keeps its length.
+        groups: a flag for each sample of the source. Those of a global batch agree in it, but for an epoch's last.
         training: whether the epoch matters. Evaluation is the same every time.
     """
 
@@ -45,12 +46,16 @@ class Order:
     shuffle: bool
     weights: NDArray[np.float64] | None = None
     repeats: int = 1
+    groups: NDArray[np.bool_] | None = None
 
-    def samples(self, epoch: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
+    def samples(self, epoch: int, global_batch_size: int = 1) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         """The epoch's ids and their keys, `length` of each."""
         laps = [self._lap(epoch if self.training else "any", lap) for lap in range(-(-self.length // len(self.ids)))]
         ids, keys = laps[0] if len(laps) == 1 else map(np.concatenate, zip(*laps, strict=True))
-        return ids[: self.length], keys[: self.length]
+        if self.groups is None:
+            return ids[: self.length], keys[: self.length]
+        places = _grouped(self.groups[ids[: self.length]], global_batch_size)
+        return ids[places], keys[places]
 
     def _lap(self, epoch: int | str, lap: int) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         ids = counters = self.ids
@@ -77,3 +82,11 @@ class Order:
         offset = (int(root_key("offset", self.seed, epoch, lap)) % 2**20 + 0.5) / 2**20
         picks = ends.searchsorted((np.arange(count) + offset) * (ends[-1] / count))
         return self.ids[rows[picks]] + ((np.arange(count) - picks.searchsorted(picks)) << REPEAT_SHIFT)
+
+
+def _grouped(flags: NDArray[np.bool_], batch_size: int) -> NDArray[np.int64]:
+    """The places in batches of one flag, in the order in which those fill up, and then all that are left over."""
+    groups = np.flatnonzero(flags), np.flatnonzero(~flags)
+    full, rest = zip(*(np.split(own, [len(own) - len(own) % batch_size]) for own in groups), strict=True)
+    batches = np.concatenate(full).reshape(-1, batch_size)
+    return np.concatenate([batches[batches[:, -1].argsort()].ravel(), *rest])

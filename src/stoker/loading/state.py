@@ -17,6 +17,7 @@ _FIXED = {
     "shuffle": ("shuffling", "Set shuffle={saved}"),
     "weights": ("weighting", "Use the same weights"),
     "repeats": ("number of repeats", "Set repeats={saved}"),
+    "is_grouped": ("grouping by aspect", "Use the same recipe"),
     "seed": ("seed", "Set seed={saved}"),
 }
 
@@ -42,6 +43,7 @@ class _State(msgspec.Struct):
     task: str = ""
     root: str = ""
     repeats: Count = 1
+    is_grouped: bool = False
 
 
 def state_of(identity: Mapping[str, object], seed: int, global_batch_size: int) -> dict[str, Any]:
@@ -70,7 +72,7 @@ def check_state(saved: Any) -> None:
 
 def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], *, mid_epoch: bool) -> None:
     """Refuse to go on from `saved` with anything that would change which samples come next."""
-    saved, current = ({"repeats": 1, **state} for state in (saved, current))
+    saved, current = ({"repeats": 1, "is_grouped": False, **state} for state in (saved, current))
     for key, (name, remedy) in _FIXED.items():
         if saved[key] != current[key]:
             raise ResumeError(

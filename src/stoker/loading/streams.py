@@ -72,7 +72,8 @@ class BatchStream:
         self._starts, self._sizes = batch_bounds(order.length, batch_size, shard, drop_last=drop_last, name=order.name)
         pixels = sum(max(math.prod(each.read_size), math.prod(each.size)) for each in builder.pipelines)
         samples = PER_SAMPLE_CHUNK if builder.holds_gil else CHUNK_SAMPLES
-        samples = batch_size if builder.pipeline.needs_whole_batches else samples
+        if builder.pipeline.needs_whole_batches or not builder.form.has_rows_for_samples:
+            samples = batch_size
         self._steps_per_chunk = max(1, min(samples, CHUNK_PIXELS // pixels) // batch_size)
         chunk_bytes = self._steps_per_chunk * batch_size * 3 * pixels * self._bytes_per_value()
         self._chunks_ahead = max(1, min(workers + SPARE_TASKS, memory // chunk_bytes))
@@ -148,7 +149,7 @@ class BatchStream:
         return chunk, self.delivery.transfer.pin(batches) if self.delivery.transfer else batches
 
     def _chunks(self, epoch: int, first_step: int) -> Iterator[Chunk]:
-        ids, keys = self.order.samples(epoch)
+        ids, keys = self.order.samples(epoch, self.global_batch_size)
         for step in range(first_step, len(self), self._steps_per_chunk):
             starts, sizes = (column[step : step + self._steps_per_chunk] for column in (self._starts, self._sizes))
             places = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())

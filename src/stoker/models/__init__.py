@@ -3,7 +3,9 @@
 from stoker.models.classifier import Classifier
 from stoker.models.consistency import ConsistencyModel
 from stoker.models.darts.modules import DartsClassifier, DartsSearch
+from stoker.models.detector import Detector
 from stoker.models.resnet9 import ResNet9Classifier
+from stoker.models.segmenter import Segmenter
 from stoker.models.simclr import SimCLR
 from stoker.models.ssd import SSD
 from stoker.models.timm_models import TimmClassifier
@@ -14,7 +16,9 @@ __all__ = [
     "ConsistencyModel",
     "DartsClassifier",
     "DartsSearch",
+    "Detector",
     "ResNet9Classifier",
+    "Segmenter",
     "SimCLR",
     "TimmClassifier",
 ]

@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from stoker.arguments import from_plain
 from stoker.checkpoint_files import read_checkpoint, section
+from stoker.distributed import gathered
 from stoker.errors import ConfigError, ResumeError
 from stoker.lightning_internals import batch_index, show_in_progress_bar, trainer_of
 from stoker.transforms import Output
@@ -66,6 +67,11 @@ class StokerModule(LightningModule):
         if (trainer := trainer_of(self)) and batch_index(trainer) % STEPS_BETWEEN_SHOWN_LOSSES == 0:
             show_in_progress_bar(trainer, name, loss.item())
 
+    def log_scores(self, split: str, scores: dict[str, float], shown: str) -> None:
+        """Log scores that every rank has the same already. The progress bar gets the one that is `shown`."""
+        for name, value in scores.items():
+            self.log(f"{split}/{name}", value, prog_bar=name == shown, reduce_fx="max", sync_dist=True)
+
 
 @contextmanager
 def tolerating_one_sample(model: nn.Module, images: Tensor) -> Iterator[None]:
@@ -107,10 +113,7 @@ def model_input(model: StokerModule, images: Tensor) -> Tensor:
 
 def from_all_ranks(own: list[Any], trainer: Trainer) -> list[Any]:
     """Every rank's list, one after the other, on every rank."""
-    of_ranks: list[Any] = [own] * trainer.world_size
-    if trainer.world_size > 1:
-        torch.distributed.all_gather_object(of_ranks, own)
-    return [entry for part in of_ranks for entry in part]
+    return gathered(own) if trainer.world_size > 1 else own
 
 
 def validated_split(trainer: Trainer, dataloader_idx: int) -> str:

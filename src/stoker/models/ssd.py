@@ -142,6 +142,4 @@ class SSD(StokerModule):
         while self._seen:
             split, own = self._seen.popitem()
             image_ids, detections = zip(*from_all_ranks(own, self.trainer), strict=True)
-            for name, value in data.score(Detections.joined(list(detections)), split, torch.cat(image_ids)).items():
-                # Every rank has the same value already.
-                self.log(f"{split}/{name}", value, prog_bar=name == "map", reduce_fx="max", sync_dist=True)
+            self.log_scores(split, data.score(Detections.joined(list(detections)), split, torch.cat(image_ids)), "map")

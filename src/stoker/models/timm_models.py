@@ -1,7 +1,7 @@
 """Any classifier from timm."""
 
 import difflib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -108,15 +108,29 @@ def pretrained_config(name: str) -> dict[str, Any]:
 
 def create_backbone(name: str, pretrained: bool, *, reduction: int) -> Any:
     """A network that gives a list of one feature map: the last with at most this reduction."""
+
+    def choose(reductions: list[int]) -> list[int]:
+        return [max((level for level, each in enumerate(reductions) if each <= reduction), default=0)]
+
+    return _features(name, pretrained, choose)
+
+
+def create_pyramid_backbone(name: str, pretrained: bool, *, finest: int) -> Any:
+    """A network that gives a list of its feature maps with at least this reduction."""
+    return _features(
+        name, pretrained, lambda reductions: [level for level, each in enumerate(reductions) if each >= finest]
+    )
+
+
+def _features(name: str, pretrained: bool, choose: Callable[[list[int]], list[int]]) -> Any:
     import timm
 
     name = _timm_name(name)
     with _explained(name):
         with torch.device("meta"):
             outline: Any = timm.create_model(name, features_only=True)
-        reductions = outline.feature_info.reduction()
-        level = max((level for level, each in enumerate(reductions) if each <= reduction), default=0)
-        return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=[level])
+        levels = choose(outline.feature_info.reduction())
+        return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=levels)
 
 
 def _timm_name(name: str) -> str:

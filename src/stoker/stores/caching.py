@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.storage import cache_folder, locked, remove_drafts, replacing, warn_cache_is_unwritable
+from stoker.stores.array_files import read_arrays
 
 Arrays = dict[str, np.ndarray]
 
@@ -45,8 +46,7 @@ def cached_for(path: Path, version: int, make: Callable[[], Arrays]) -> Arrays:
 
 def _load(path: Path, is_fresh: Callable[[Arrays], bool]) -> Arrays | None:
     try:
-        with np.load(path) as file:
-            saved = dict(file)
+        saved = read_arrays(path)
         return saved if is_fresh(saved) else None
     except Exception:  # zipfile and NumPy raise many kinds for a damaged file
         return None

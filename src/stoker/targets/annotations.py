@@ -8,6 +8,8 @@ from typing import Self, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.targets.shapes import Shapes
+
 IGNORED_AREA = -1  # COCO's scores pass over a box whose area is in none of their ranges
 
 
@@ -32,6 +34,7 @@ class Annotations:
         upright: whether the boxes were drawn on images turned by their EXIF orientation.
         repairs: how often each kind of fault was repaired.
         missing: the records whose file was not found. They are left out.
+        shapes: each box's mask, if those were read.
     """
 
     image_ids: NDArray[np.int64]
@@ -47,6 +50,7 @@ class Annotations:
     upright: bool
     repairs: dict[str, int]
     missing: list[str]
+    shapes: Shapes | None = None
 
     @property
     def image_rows(self) -> NDArray[np.int64]:
@@ -73,7 +77,7 @@ class Annotations:
             "crowd": self.crowd,
             "category_rows": self.category_rows,
             "about": np.frombuffer(json.dumps(about).encode(), np.uint8),
-        }
+        } | ({} if self.shapes is None else self.shapes.to_arrays())
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
@@ -92,4 +96,5 @@ class Annotations:
             upright=about["upright"],
             repairs=about["repairs"],
             missing=about["missing"],
+            shapes=Shapes.from_arrays(arrays) if "shape_text" in arrays else None,
         )

@@ -2,8 +2,8 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,11 @@ class Field(ABC):
         """`names` if they are known without reading all targets, and otherwise none."""
         return self.names
 
+    @property
+    def image_sizes(self) -> Ids | None:
+        """N x 2, the heights and widths that it refers to, if it does and they are known."""
+        return None
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -58,7 +63,7 @@ class Field(ABC):
         return None
 
     def opened(self, image_sizes: Ids) -> "Field":
-        """The field with any files of its own read, for images of these sizes (N x 2). It is for one batch."""
+        """A batch's field, once its images are known to have these sizes (N x 2)."""
         return self
 
     def follow(self, plan: Plan, size: tuple[int, ...]) -> "Field":
@@ -68,6 +73,10 @@ class Field(ABC):
     def warped(self, is_moved: NDArray[np.bool_], matrices: NDArray[np.float64], size: tuple[int, int]) -> "Field":
         """The field after some of its images of this size were warped. `matrices` is N x 6, from output to input."""
         return self
+
+    def changed_by(self, change: Callable[[Any], "Field"]) -> "Field":
+        """What `change` makes of the field. One that is read with its images applies it to each part that is read."""
+        return change(self)
 
     def renamed(self, names: Sequence[str]) -> "Field":
         """The field with the same labels, and other names for its classes."""

@@ -6,18 +6,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from stoker.formats.dataset import Dataset, Split
 from stoker.loading.builder import BatchForm
-from stoker.targets.base import Field
+from stoker.targets.base import Field, Ids
+from stoker.transforms.pipeline import Pipeline
 
 
 class Overlay(NamedTuple):
-    """What a preview draws with an image. A box is its corners as fractions, a number for its colour, and its name."""
+    """What a preview draws with an image.
+
+    A box is its corners as fractions, a number for its colour, and its name. `colours` has such a number for each pixel
+    of a mask of any size, or -1.
+    """
 
     caption: str = ""
     boxes: Sequence[tuple[list[float], int, str]] = ()
+    colours: np.ndarray | None = None
 
 
 @dataclass(kw_only=True)
@@ -58,7 +65,7 @@ class Task(ABC):
         return split
 
     @abstractmethod
-    def form(self, *, training: bool, with_ids: bool, num_classes: int) -> BatchForm:
+    def form(self, pipeline: Pipeline, *, training: bool, with_ids: bool, num_classes: int) -> BatchForm:
         """How a loader's batches look. `num_classes` is 0 unless labels are to be mixed."""
 
     def model_argument(self, name: str, train: Callable[[], Split]) -> object:
@@ -66,8 +73,17 @@ class Task(ABC):
         return None
 
     @abstractmethod
-    def overlays(self, target: Field, finished: Tensor | None, names: Sequence[str]) -> list[Overlay]:
-        """One for each sample of `target`. `finished` is a batch's targets, which mixing may have changed."""
+    def overlays(
+        self, target: Field, finished: Tensor | None, names: Sequence[str], size: tuple[int, int]
+    ) -> list[Overlay]:
+        """One for each sample of `target`, whose images are shown at about this size.
+
+        `finished` is a batch's targets, which mixing may have changed.
+        """
+
+    @abstractmethod
+    def predicted_overlays(self, result: Any, split: Split, ids: Ids, names: Sequence[str]) -> list[Overlay]:
+        """For the original images, from what a model's `predict_step` has given for these samples."""
 
     @abstractmethod
     def inspect(self, split: Split, names: Sequence[str]) -> Findings: ...

@@ -1,4 +1,4 @@
-"""Detection: boxes matched to anchors, or in torchvision's form."""
+"""Detection: boxes matched to anchors, or in torchvision's form and perhaps with masks."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from stoker.detection import Anchors, Detections
+from stoker.detection import Anchors
 from stoker.detection.anchors import POSITIVE_IOU
 from stoker.detection.batches import (
     EvaluationBatch,
@@ -20,18 +20,23 @@ from stoker.detection.batches import (
     TrainingBatch,
     TrainingBatchWithIds,
 )
+from stoker.detection.placing import Found
 from stoker.errors import DataError
+from stoker.formats.boxes.conventions import from_xywh, to_xywh
 from stoker.formats.dataset import Dataset, Split
-from stoker.loading.builder import Batch, Chunk, Notes, Rendered
+from stoker.loading.builder import Batch, BatchForm, Chunk, Notes, Rendered
 from stoker.storage import replacing
 from stoker.targets import categories
-from stoker.targets.base import Field
-from stoker.targets.boxes import boxes_in
+from stoker.targets.base import Field, Ids
+from stoker.targets.boxes import Boxes, boxes_in
+from stoker.targets.shapes import Shapes, as_json
 from stoker.tasks.base import Findings, Overlay, Task
+from stoker.transforms.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
 IMAGES_AT_ONCE = 32
+LEAST_SCORE_SHOWN = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class BoxBatches:
     anchors: Anchors | None
     training: bool
     with_ids: bool
+    has_rows_for_samples = True
 
     def arrays(self, rendered: Rendered) -> tuple[list[np.ndarray], Notes]:
         boxes = boxes_in(rendered.target)
@@ -81,6 +87,53 @@ class BoxBatches:
         return TargetsBatch(images, targets)
 
 
+@dataclass(frozen=True)
+class ObjectBatches:
+    """`DetectionDataModule`'s batches. `is_placed` is whether each output is one image, only scaled and shifted."""
+
+    target_format: str
+    is_placed: bool
+    is_padded: bool
+    with_ids: bool
+    has_rows_for_samples = False
+
+    def arrays(self, rendered: Rendered) -> tuple[list[np.ndarray], Notes]:
+        boxes, size = boxes_in(rendered.target), rendered.views[0].shape[2:]
+        sizes = rendered.plan.output_sizes if self.is_padded else np.tile(size, (len(boxes), 1))
+        of_boxes = {"boxes": self._formatted(boxes, size, sizes), "labels": boxes.labels}
+        if boxes.shapes is not None:
+            of_boxes["masks"] = boxes.shapes.dense(size)
+        of_images = {
+            "image_id": boxes.annotations.image_ids[boxes.rows],
+            "image_size": boxes.image_sizes,
+            "size": sizes,
+        }
+        if self.is_placed:
+            of_images["image_box"] = rendered.plan.image_boxes.astype(np.float32)
+        notes = {"counts": boxes.counts.tolist(), "of_boxes": list(of_boxes), "of_images": list(of_images)}
+        return [*of_boxes.values(), *of_images.values()], notes
+
+    def _formatted(self, boxes: Boxes, padded: tuple[int, ...], sizes: np.ndarray) -> np.ndarray:
+        layout, _, unit = self.target_format.partition("_")
+        corners = boxes.corners * (padded[::-1] * 2)
+        if unit:
+            corners /= sizes[:, [1, 0, 1, 0]].repeat(boxes.counts, 0)
+        return from_xywh(to_xywh(corners, "xyxy", np.empty(0)), layout).astype(np.float32)
+
+    def soft(self, targets: Tensor, smoothing: float) -> Tensor:
+        raise AssertionError("Mixing moves pixels away from their boxes, and is refused beforehand.")
+
+    def assemble(self, chunk: Chunk, batches: list[Batch]) -> Sequence[object]:
+        """A chunk is one batch here, as its arrays have a row for each box."""
+        [(images, *arrays)], notes = batches, chunk.notes
+        assert notes is not None
+        counts: Any = notes["counts"]
+        columns = {name: arrays.pop(0).split(counts) for name in notes["of_boxes"]}
+        columns |= {name: arrays.pop(0).unbind() for name in (*notes["of_images"], *["id"] * self.with_ids)}
+        targets: Any = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return [TargetsBatch(images, targets)]
+
+
 def category_ids(dataset: Dataset, names: Sequence[str]) -> dict[int, int]:
     """From labels to the category ids of the annotations, the train file's if they differ."""
     first = [boxes_in(dataset.split(name).target).annotations for name in dataset.labelled_splits[:1]]
@@ -95,20 +148,24 @@ def image_files(split: Split) -> dict[int, str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Detection(Task):
-    """The attributes are `CocoDataModule`'s options of these names."""
+    """The attributes are the DataModules' options of these names. Only `DetectionDataModule` has a `target_format`."""
 
     name, default_metric = "detection", "val/map"
 
     anchors: Anchors | None
     train_on_crowds: bool
     drop_empty: str
+    target_format: str | None = None
+    masks: bool = False
 
     def prepare(self, split: Split, name: str) -> Split:
-        boxes = boxes_in(split.target)
-        if boxes.annotations.repairs:
-            counts = ", ".join(f"{count:,} {kind}" for kind, count in boxes.annotations.repairs.items())
+        if isinstance(split.target, Boxes) and (repairs := split.target.annotations.repairs):
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in repairs.items())
             log.warning("Repairs to the %s annotations: %s.", name, counts)
-        return split.changed(target=boxes.where(~boxes.annotations.crowd | self.train_on_crowds))
+        return split.changed(target=split.target.changed_by(self._as_wanted))
+
+    def _as_wanted(self, boxes: Boxes) -> Boxes:
+        return boxes.as_wanted(crowds=self.train_on_crowds, masks=self.masks, keeps_clipped=bool(self.target_format))
 
     def select(self, split: Split, name: str) -> Split:
         if self.drop_empty == name or (self.drop_empty == "always" and name != "unlabelled"):
@@ -117,17 +174,38 @@ class Detection(Task):
             raise DataError(f"The {name} split has no image left.\nCheck its annotations, and drop_empty.")
         return split
 
-    def form(self, *, training: bool, with_ids: bool, num_classes: int) -> BoxBatches:
-        return BoxBatches(self.anchors, training, with_ids)
+    def form(self, pipeline: Pipeline, *, training: bool, with_ids: bool, num_classes: int) -> BatchForm:
+        if self.target_format is None:
+            return BoxBatches(self.anchors, training, with_ids)
+        is_placed = not (training or pipeline.changes_targets)
+        return ObjectBatches(self.target_format, is_placed, pipeline.is_padded, with_ids)
 
     def model_argument(self, name: str, train: Callable[[], Split]) -> object:
         return self.anchors.table if name == "anchors" and self.anchors else None
 
-    def overlays(self, target: Field, finished: Tensor | None, names: Sequence[str]) -> list[Overlay]:
+    def overlays(
+        self, target: Field, finished: Tensor | None, names: Sequence[str], size: tuple[int, int]
+    ) -> list[Overlay]:
         boxes = boxes_in(target)
         labelled = zip(boxes.corners.tolist(), boxes.labels.tolist(), strict=True)
         drawn = [(corners, label, names[label - 1]) for corners, label in labelled]
-        return [Overlay(boxes=drawn[start:stop]) for start, stop in pairwise(boxes.starts.tolist())]
+        overlays = []
+        for start, stop in pairwise(boxes.starts.tolist()):
+            shapes = None if boxes.shapes is None else boxes.shapes.take(np.arange(start, stop))
+            overlays.append(Overlay("", drawn[start:stop], _colours(shapes, boxes.labels[start:stop], size)))
+        return overlays
+
+    def predicted_overlays(self, result: Any, split: Split, ids: Ids, names: Sequence[str]) -> list[Overlay]:
+        found, truth, overlays = Found.of(result), boxes_in(split.target).take(ids), []
+        owners, boxes, scores, labels = (column.numpy() for column in found.detections)
+        for image_id, size in zip(truth.annotations.image_ids[truth.rows], truth.image_sizes, strict=True):
+            rows = np.flatnonzero((owners == image_id) & (scores >= LEAST_SCORE_SHOWN))
+            corners = (from_xywh(boxes[rows], "xyxy") / size[[1, 0, 1, 0]]).clip(0, 1).tolist()
+            titles = (f"{names[labels[row] - 1]} {scores[row]:.0%}" for row in rows)
+            shapes = None if found.masks is None else Shapes.of(found.masks[row] for row in rows)
+            drawn = list(zip(corners, labels[rows].tolist(), titles, strict=True))
+            overlays.append(Overlay("", drawn, _colours(shapes, labels[rows], tuple(size))))
+        return overlays
 
     def inspect(self, split: Split, names: Sequence[str]) -> Findings:
         boxes = boxes_in(split.target)
@@ -153,7 +231,8 @@ class Detection(Task):
         self, folder: Path, batches: list[Any], split: Split, names: Sequence[str], stored: Dataset
     ) -> None:
         """COCO results, by image id and then from the best. Each has its file's name, as a folder has no ids."""
-        detections, files, ids = Detections.joined(batches), image_files(split), category_ids(stored, names)
+        found = Found.joined(list(map(Found.of, batches)))
+        detections, files, ids = found.detections, image_files(split), category_ids(stored, names)
         annotations, order = boxes_in(split.target).annotations, detections.image_ids.argsort(stable=True)
         text_ids = dict(zip(annotations.image_ids.tolist(), annotations.text_ids, strict=False))
         results = (
@@ -164,9 +243,19 @@ class Detection(Task):
                 "score": round(score, 8),
                 "file_name": files[image_id],
             }
-            for image_id, box, score, label in zip(*(column[order].tolist() for column in detections), strict=True)
+            | ({} if found.masks is None else {"segmentation": as_json(found.masks[row])})
+            for row, image_id, box, score, label in zip(
+                order.tolist(), *(column[order].tolist() for column in detections), strict=True
+            )
         )
         with replacing(folder / "predictions.json") as draft, draft.open("w") as file:
             file.write("[")
             file.writelines(f"{',' * bool(number)}\n{json.dumps(result)}" for number, result in enumerate(results))
             file.write("\n]\n")
+
+
+def _colours(shapes: Shapes | None, labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray | None:
+    if shapes is None or not len(shapes):
+        return None
+    masks = shapes.dense(size)
+    return np.where(masks.any(0), labels[masks.argmax(0)], -1)

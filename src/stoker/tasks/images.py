@@ -13,8 +13,9 @@ from stoker.errors import ConfigError
 from stoker.formats.dataset import Dataset, Split
 from stoker.loading.builder import Batch, Chunk, Notes, Rendered, WithExactTargets
 from stoker.tables import write_csv
-from stoker.targets.base import Field
+from stoker.targets.base import Field, Ids
 from stoker.tasks.base import Findings, Overlay, Task
+from stoker.transforms.pipeline import Pipeline
 
 ROWS_AT_ONCE = 4096
 SAMPLES_FOR_SCALE = 256
@@ -26,6 +27,7 @@ class ImageBatches:
 
     num_classes: int  # or 0, if nothing is mixed or there are no labels
     has_exact_targets: bool = False
+    has_rows_for_samples = True
 
     def arrays(self, rendered: Rendered) -> tuple[list[np.ndarray], Notes]:
         arrays, notes = [rendered.target.dense()], {}
@@ -65,15 +67,23 @@ class ImageBatches:
 class ImageTask(Task):
     """What these tasks share."""
 
-    def form(self, *, training: bool, with_ids: bool, num_classes: int) -> ImageBatches:
+    def form(self, pipeline: Pipeline, *, training: bool, with_ids: bool, num_classes: int) -> ImageBatches:
         return ImageBatches(num_classes)
 
     def model_argument(self, name: str, train: Callable[[], Split]) -> object:
         return self.name if name == "task" else None
 
-    def overlays(self, target: Field, finished: Tensor | None, names: Sequence[str]) -> list[Overlay]:
+    def overlays(
+        self, target: Field, finished: Tensor | None, names: Sequence[str], size: tuple[int, int]
+    ) -> list[Overlay]:
         rows = torch.from_numpy(target.dense()) if finished is None else finished
         return [Overlay(self._caption(row, names)) for row in rows]
+
+    def predicted_overlays(self, result: Any, split: Split, ids: Ids, names: Sequence[str]) -> list[Overlay]:
+        rows = result["prediction"]
+        return [
+            Overlay(self._caption((row > 0.5).float() if self.name == "multilabel" else row, names)) for row in rows
+        ]
 
     def _caption(self, row: Tensor, names: Sequence[str]) -> str:
         if row.ndim == 0:
@@ -147,7 +157,7 @@ class Regression(ImageTask):
     name, default_metric = "regression", "val/mae"
     why_no_class_weights = "the targets are numbers, not classes"
 
-    def form(self, *, training: bool, with_ids: bool, num_classes: int) -> ImageBatches:
+    def form(self, pipeline: Pipeline, *, training: bool, with_ids: bool, num_classes: int) -> ImageBatches:
         return ImageBatches(0, has_exact_targets=True)
 
     def model_argument(self, name: str, train: Callable[[], Split]) -> object:

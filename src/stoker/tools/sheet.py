@@ -15,6 +15,7 @@ class Cell(NamedTuple):
     pixels: np.ndarray
     caption: str
     boxes: Sequence[tuple[list[float], int, str]]
+    colours: np.ndarray | None
 
 
 def draw_sheet(columns: dict[str, list[Cell]]) -> Image.Image:
@@ -41,14 +42,28 @@ def _picture(cell: Cell, font: Any) -> Image.Image:
     width, height = (max(round(side * scale), 1) for side in image.size)
     # A small image is shown with its own pixels, not smoothed.
     image = image.resize((width, height), Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC)
+    if cell.colours is not None:
+        image = _tinted(image, cell.colours)
     pen = ImageDraw.Draw(image)
     for (left, top, right, bottom), number, name in cell.boxes:
-        colour = ImageColor.getrgb(f"hsv({number * 137 % 360},60%,100%)")
+        colour = _colour(number)
         x, y = left * (width - 1), top * (height - 1)
         pen.rectangle((x, y, right * (width - 1), bottom * (height - 1)), outline=colour)
         place = min(x + 2, max(width - font.getlength(name := _shortened(name, font)), 0)), max(y - 13, 0)
         pen.text(place, name, colour, font, stroke_width=1, stroke_fill="black")
     return image
+
+
+def _colour(number: int) -> tuple[int, ...]:
+    return ImageColor.getrgb(f"hsv({number * 137 % 360},60%,100%)")
+
+
+def _tinted(image: Image.Image, colours: np.ndarray) -> Image.Image:
+    numbers = np.asarray(Image.fromarray(colours.astype(np.int32)).resize(image.size, Image.Resampling.NEAREST))
+    pixels = np.array(image)
+    for number in np.unique(numbers[numbers >= 0]).tolist():
+        pixels[numbers == number] = pixels[numbers == number] // 2 + np.array(_colour(number)) // 2
+    return Image.fromarray(pixels)
 
 
 def _shortened(text: str, font: Any) -> str:

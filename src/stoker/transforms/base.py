@@ -42,7 +42,7 @@ class Traits:
     evaluation_size: tuple[int, int] | None = None  # if it does not follow that of training
     interpolation: str = "random"  # the model's; without one, timm draws bilinear or bicubic
     repeats: int = 1
-    has_placed_targets: bool = False  # boxes or masks
+    placed_targets: str | None = None  # `boxes` or `masks`, which must follow their pixels
 
 
 class Transform(KeepsArguments):
@@ -53,7 +53,8 @@ class Transform(KeepsArguments):
     resizes = False
     crops = False
     spans_batch = False  # whether an image's result depends on the others of its batch, before the float stages
-    size_multiple = 1  # to which a batch of several sizes is padded
+    varies_size = False  # whether it leaves images of several sizes, unless a crop follows
+    closes = False  # whether it comes last in its stage
     holds_gil = False  # if so, workers are processes
     gives_floats = False  # whether a pixel transform does, which it has then normalised too
     keeps_positions = False  # a transform sets it to promise that every pixel stays with its box

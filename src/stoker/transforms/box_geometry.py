@@ -20,11 +20,13 @@ class SSDCrop(GeometryTransform):
     Args:
         rule: under `mlperf` every box must reach it, and each failure draws a new IoU. Under `torchvision`, which is
             the SSD paper's, one box must, and each IoU gets 40 trials.
+        p: the probability that an image goes through that at all.
     """
 
     selects = True
 
-    def __init__(self, rule: str = "mlperf") -> None:
+    def __init__(self, rule: str = "mlperf", p: float = 1.0) -> None:
+        self.p = checks.number("SSDCrop p", p, 0, 1)
         self.rule = checks.choice("SSDCrop rule", rule, ("mlperf", "torchvision"))
 
     def place(self, plan: Plan, draws: Draws) -> None:
@@ -34,6 +36,7 @@ class SSDCrop(GeometryTransform):
         draw_ssd_crops(
             keys, plan.guides.corners, plan.guides.starts, np.array(THRESHOLDS), self.rule == "mlperf", regions
         )
+        regions = np.where(draws.chance(self.p, count=1), regions, plan.windows)
         plan.top, plan.left, plan.height, plan.width = regions.T.copy()
         plan.crops_by_centre = True
 

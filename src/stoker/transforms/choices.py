@@ -36,7 +36,7 @@ class RandomChoice(StepTransform):
         weights = checks.several(f"{name} p", 1 if p is None else p, len(self.options))
         self.p = [checks.number(f"{name} p", weight, 0) for weight in weights]
         stages = {transform.stage for transform in self.all}
-        if len(stages) != 1 or not stages <= set(STAGES) or any(each.spans_batch for each in self.all):
+        if len(stages) != 1 or not stages <= set(STAGES) or any(each.spans_batch or each.closes for each in self.all):
             raise ConfigError(
                 f"{name} takes transforms of one stage: crops and flips, operations on bytes, erasing, or mixing. "
                 "Give each stage its own."
@@ -46,8 +46,8 @@ class RandomChoice(StepTransform):
         self.stage = stages.pop()
         self.has_steps = all(map(has_steps, self.all))
         self.holds_gil = any(each.holds_gil for each in self.all)
-        self.selects, self.resizes, self.crops = (
-            any(getattr(each, flag) for each in self.all) for flag in ("selects", "resizes", "crops")
+        self.selects, self.resizes, self.crops, self.varies_size = (
+            any(getattr(each, flag) for each in self.all) for flag in ("selects", "resizes", "crops", "varies_size")
         )
 
     @property
@@ -85,6 +85,8 @@ class RandomChoice(StepTransform):
             for transform in option:
                 reached = transform.output_size(reached)
             sizes.add(reached)
+        if self.varies_size:
+            return max(sizes)
         if len(sizes) > 1 or (self.stage == Stage.PIXELS and (size not in sizes or self._any_gives_floats)):
             raise ConfigError(f"{self!r} would leave images of different sizes or types. Make its options agree.")
         return sizes.pop()

@@ -41,6 +41,15 @@ def scaled(images: Tensor, scale: Sequence[float], shift: Sequence[float]) -> Te
     return images.float().mul_(factors).add_(offsets)
 
 
+def widened(values: Tensor) -> Tensor:
+    """As int64."""
+    if not values.is_cpu:
+        return values.long()
+    out = buffers.empty(values.shape, np.int64)
+    np.copyto(out, values.numpy())
+    return torch.from_numpy(out)
+
+
 def dequantized(images: Tensor, draws: Draws) -> Tensor:
     """From uint8 v to float32 (v + u) * 255 / 256."""
     if _suits_kernels(images):

@@ -50,6 +50,39 @@ class ColorJitter(StepTransform):
         return steps[np.arange(len(draws))[:, None], draws.uniform(count=4).argsort(1)]
 
 
+class HSVJitter(StepTransform):
+    """YOLO's jitter: turn the hue by up to `hue` of the circle, and scale the other two by up to so much."""
+
+    def __init__(self, hue: float = 0.015, saturation: float = 0.7, value: float = 0.4) -> None:
+        self.hue = checks.number("HSVJitter hue", hue, 0, 0.5)
+        self.saturation = checks.number("HSVJitter saturation", saturation, 0, 1)
+        self.value = checks.number("HSVJitter value", value, 0, 1)
+
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
+        changes = draws.uniform(-1, 1, count=3) * [self.hue, self.saturation, self.value]
+        return single_steps(np.where(changes.any(1), Opcode.HSV, Opcode.IDENTITY), *changes.T)
+
+
+class PhotometricDistort(StepTransform):
+    """torchvision's for SSD: four changes of colour and a shuffle of the channels, each with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = checks.number("PhotometricDistort p", p, 0, 1)
+
+    def steps(self, draws: Draws, size: tuple[int, int]) -> Steps:
+        brightness, contrast, saturation, hue, shuffle = draws.chance(self.p, count=5).T
+        is_early, factors = draws.chance(0.5), draws.uniform(0.5, 1.5, count=2).T
+        steps = [
+            single_steps(Opcode.BRIGHTNESS * brightness, draws.uniform(0.875, 1.125)),
+            single_steps(Opcode.CONTRAST * (contrast & is_early), factors[0]),
+            single_steps(Opcode.SATURATION * saturation, factors[1]),
+            single_steps(Opcode.HSV * hue, draws.uniform(-0.05, 0.05)),
+            single_steps(Opcode.CONTRAST * (contrast & ~is_early), factors[0]),
+            single_steps(Opcode.SWAP_CHANNELS * shuffle, *draws.uniform(count=3).argsort(1).T),
+        ]
+        return np.concatenate(steps, 1)
+
+
 class Grayscale(StepTransform):
     """With probability `p`, give all three channels the grey of Pillow's `convert("L")`."""
 

@@ -1,7 +1,7 @@
 """Use any per-sample callable as a transform."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import copy
 from typing import Any, Self
@@ -14,8 +14,17 @@ from PIL import Image
 from stoker import checks
 from stoker.errors import ConfigError
 from stoker.generators import generators_restored, seed_generators
+from stoker.targets.base import Field
 from stoker.transforms.base import PixelTransform, Traits
 from stoker.transforms.draws import Draws
+from stoker.transforms.sample_targets import (
+    Sample,
+    call_as_albumentations,
+    call_as_torchvision,
+    example,
+    field_of,
+    samples_of,
+)
 
 STYLES = ("pil", "tensor", "albumentations")
 
@@ -31,7 +40,9 @@ class PerSample(PixelTransform):
         evaluation: takes the callable's place in evaluation.
         takes: `pil` for a Pillow image, `tensor` for uint8 3 x H x W, or `albumentations` for a call with `image=`, an
             H x W x 3 array, that gives a dict. By default the last if the callable takes only keywords, or else `pil`.
-        keeps_positions: your word that every pixel stays where it is, which detection needs.
+        keeps_positions: your word that every pixel stays where it is, beside boxes or masks.
+        with_targets: whether it is given the boxes or masks too, and moves them. By default it is, if it is a transform
+            of torchvision v2 or of albumentations.
     """
 
     holds_gil = True
@@ -42,6 +53,7 @@ class PerSample(PixelTransform):
         evaluation: Callable[..., Any] | None = None,
         takes: str | None = None,
         keeps_positions: bool = False,
+        with_targets: bool | None = None,
     ) -> None:
         for given in (transform, evaluation or transform):
             if not callable(given) or isinstance(given, type):
@@ -49,12 +61,28 @@ class PerSample(PixelTransform):
         self.transform, self.evaluation = transform, evaluation
         self.takes = checks.choice("PerSample takes", takes or _style_of(transform), STYLES)
         self.keeps_positions = checks.flag("PerSample keeps_positions", keeps_positions)
+        self.with_targets = None if with_targets is None else checks.flag("PerSample with_targets", with_targets)
         self._shape: tuple[int, ...] = ()
+        self._keeps_size, self._placed_targets = False, ""
+
+    @property
+    def changes_targets(self) -> bool:
+        return bool(self._placed_targets)
+
+    @property
+    def moves_pixels(self) -> bool:
+        return not (self.keeps_positions or self.changes_targets)
 
     def for_dataset(self, traits: Traits) -> Self:
         """Learns the size and type of the results from trials on noise."""
-        result = self._trial(*traits.size)
         bound = copy(self)
+        knows_targets = self.takes == "albumentations" or "torchvision.transforms.v2" in str(
+            type(self.transform).__mro__
+        )
+        if self.with_targets or (self.with_targets is None and knows_targets and not self.keeps_positions):
+            bound._placed_targets = traits.placed_targets or ""
+        result = bound._trial(*traits.size)
+        bound._keeps_size = bool(traits.placed_targets) and result.shape[1:] == traits.size
         bound._shape, bound.gives_floats = result.shape, result.dtype != np.uint8
         return bound
 
@@ -65,43 +93,68 @@ class PerSample(PixelTransform):
 
     def _trial(self, height: int, width: int) -> np.ndarray:
         with generators_restored():
-            return self._call(np.random.default_rng(0).integers(0, 256, (3, height, width), np.uint8))
+            image = np.random.default_rng(0).integers(0, 256, (3, height, width), np.uint8)
+            return self._call(image, example(self._placed_targets, (height, width)) if self._placed_targets else {})[0]
 
     def for_evaluation(self) -> "PerSample | None":
-        return None if self.evaluation is None else PerSample(self.evaluation, None, self.takes, self.keeps_positions)
+        return (
+            None
+            if self.evaluation is None
+            else PerSample(self.evaluation, None, self.takes, self.keeps_positions, self.with_targets)
+        )
 
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        return self._shape[1], self._shape[2]
+        return size if self._keeps_size else (self._shape[1], self._shape[2])
 
     def apply(self, images: Iterable[NDArray[np.uint8]], draws: Draws) -> np.ndarray:
         """N x 3 x H x W from N images of 3 x any size."""
-        out = np.empty((len(draws), *self._shape), np.float32 if self.gives_floats else np.uint8)
+        return self._apply(images, [{}] * len(draws), draws)[0]
+
+    def apply_with(self, images: NDArray[np.uint8], target: Field, draws: Draws) -> tuple[np.ndarray, Field]:
+        out, samples = self._apply(images, samples_of(target, (images.shape[2], images.shape[3])), draws)
+        return out, field_of(samples, target, (out.shape[2], out.shape[3]))
+
+    def _apply(self, images: Any, samples: Iterable[Sample], draws: Draws) -> tuple[np.ndarray, list[Sample]]:
+        shape = images.shape[1:] if self._keeps_size else self._shape
+        out, moved = np.empty((len(draws), *shape), np.float32 if self.gives_floats else np.uint8), []
         with generators_restored():
-            for row, (image, seed) in enumerate(zip(images, draws.integers(2**32).tolist(), strict=True)):
+            for row, (image, sample, seed) in enumerate(
+                zip(images, samples, draws.integers(2**32).tolist(), strict=True)
+            ):
                 self._seed(seed)
-                result = self._call(image)
-                if result.shape != self._shape or (result.dtype != np.uint8) != self.gives_floats:
+                result, sample = self._call(image, sample)
+                if result.shape != shape or (result.dtype != np.uint8) != self.gives_floats:
                     raise ConfigError(
-                        f"{self.transform!r} gave {result.dtype} {result.shape} after {out.dtype} {self._shape}. "
+                        f"{self.transform!r} gave {result.dtype} {result.shape} after {out.dtype} {shape}. "
                         "A batch needs one size and type: end it with a resize or a crop."
                     )
                 out[row] = result
-        return out
+                moved.append(sample)
+        return out, moved
 
     def _seed(self, seed: int) -> None:
         seed_generators(seed)
         if self.takes == "albumentations" and hasattr(self.transform, "set_random_seed"):
             self.transform.set_random_seed(seed)  # as it has generators of its own
 
-    def _call(self, image: NDArray[np.uint8]) -> np.ndarray:
-        """The result as 3 x H x W."""
-        if self.takes == "pil":
-            result = self.transform(_as_pillow(image))
-        elif self.takes == "albumentations":
-            result = self.transform(image=np.array(image.transpose(1, 2, 0), order="C"))
-            result = result.get("image") if isinstance(result, Mapping) else result
+    def _call(self, image: NDArray[np.uint8], sample: Sample) -> tuple[np.ndarray, Sample]:
+        """The result as 3 x H x W, and what has become of the `sample`'s targets, if it has any."""
+        if self.takes == "albumentations":
+            pixels = np.array(image.transpose(1, 2, 0), order="C")
+            result, sample = call_as_albumentations(self.transform, pixels, sample)
         else:
-            result = self.transform(torch.from_numpy(np.require(image, requirements=("C", "W"))))
+            given = (
+                _as_pillow(image)
+                if self.takes == "pil"
+                else torch.from_numpy(np.require(image, requirements=("C", "W")))
+            )
+            if sample:
+                result, sample = call_as_torchvision(self.transform, given, sample, (image.shape[1], image.shape[2]))
+            else:
+                result = self.transform(given)
+        return self._as_planes(result), sample
+
+    def _as_planes(self, result: Any) -> np.ndarray:
         if isinstance(result, Image.Image):
             result = np.asarray(result if result.mode == "RGB" else result.convert("RGB"))
         if isinstance(result, torch.Tensor):

@@ -22,6 +22,7 @@ from stoker.transforms.operations import apply_steps
 from stoker.transforms.output import Output
 
 Keys = NDArray[np.uint64]
+PADDED_MULTIPLE = 32  # as backbones halve their input five times
 
 
 class Pipeline:
@@ -37,6 +38,9 @@ class Pipeline:
     Attributes:
         read_size, size: the height and width after the geometry, and in the end; the largest, if they vary.
         mixing: its mixing stage, if it has one.
+        is_padded: whether a batch holds images of several sizes.
+        needs_guides: whether its geometry may choose by the boxes.
+        changes_targets: whether its byte stage changes boxes or masks.
         needs_whole_batches: whether a batch must go through the geometry and the byte stage at once, with its targets.
     """
 
@@ -73,9 +77,18 @@ class Pipeline:
         self.transforms: list[Transform] = [transform for transform, _ in self._streams]
         mixers = [transform for transform in self.transforms if transform.stage == Stage.MIX]
         self.mixing = Mixing(mixers, has_repeats=traits.repeats > 1) if mixers else None
-        self.needs_whole_batches = any(
-            each.spans_batch or (each.changes_targets and traits.has_placed_targets) for each in self.transforms
+        self.is_padded = any(each.varies_size for each in self.transforms) and not any(
+            each.crops for each in self.transforms
         )
+        self.needs_guides = any(each.selects for each in self.transforms)
+        self.changes_targets = bool(traits.placed_targets) and any(each.changes_targets for each in self.transforms)
+        self.needs_whole_batches = (
+            self.is_padded or self.changes_targets or any(each.spans_batch for each in self.transforms)
+        )
+        if self.needs_whole_batches and not traits.placed_targets:
+            raise ConfigError(
+                "Mosaics and batches of several sizes are for boxes and masks. End the geometry with a crop."
+            )
         selecting = next((each for each in self.transforms if each.selects), None)
         if selecting and not any(each.resizes for each in self.transforms):
             raise ConfigError(f"{selecting!r} leaves images of different sizes. Add a Resize to the geometry.")
@@ -97,7 +110,7 @@ class Pipeline:
 
     def padded_size(self, plan: Plan) -> tuple[int, int]:
         """The height and width of a batch that holds all of a plan's outputs."""
-        multiple = max(transform.size_multiple for transform in self.transforms)
+        multiple = PADDED_MULTIPLE if self.is_padded else 1
         height, width = (-(-plan.output_sizes.max(0) // multiple) * multiple).tolist()
         return height, width
 
@@ -120,6 +133,8 @@ class Pipeline:
                     result = transform.apply(images, draws)
                 else:
                     result, target = transform.apply_with(images, target, draws)
+                if transform.closes:
+                    continue
                 _check_result(
                     transform, result, (len(keys), 3, *size), np.float32 if transform.gives_floats else np.uint8
                 )
@@ -147,7 +162,7 @@ class Pipeline:
                 f"{transform!r} works on floats, so it cannot be used with dtype=uint8. Remove it or choose a "
                 "float dtype."
             )
-        if self.normalises_itself and transform.stage < Stage.NORMALIZE:
+        if self.normalises_itself and transform.stage < Stage.NORMALIZE and not transform.closes:
             raise ConfigError(f"{transform!r} needs bytes, but follows a PerSample that gives floats. Reorder them.")
         for earlier, _ in self._streams:
             resizes_late = transform.resizes and (earlier.crops or earlier.resizes)
@@ -160,8 +175,8 @@ class Pipeline:
                 raise ConfigError("Images can be dequantised only once. Remove one Dequantize.")
 
 
-def _place_in_order(transform: Transform) -> tuple[Stage, bool]:
-    return transform.stage, not transform.selects
+def _place_in_order(transform: Transform) -> tuple[Stage, bool, bool]:
+    return transform.stage, not transform.selects, transform.closes
 
 
 def _check_result(transform: Transform, result: Any, shape: Sequence[int], dtype: Any) -> None:

@@ -13,7 +13,9 @@ from stoker.transforms.draws import Draws
 CROP_ATTEMPTS = 10
 
 
-class _Resizer(GeometryTransform):
+class Resizer(GeometryTransform):
+    """What the transforms that scale have in common."""
+
     resizes = True
     size: tuple[int, int]
 
@@ -23,7 +25,7 @@ class _Resizer(GeometryTransform):
         self.interpolation = checks.choice(f"{name} interpolation", interpolation, ("bilinear", "bicubic"))
 
 
-class Resize(_Resizer):
+class Resize(Resizer):
     """Scale each image, in evaluation too unless the dataset has a resize of its own there.
 
     Args:
@@ -55,7 +57,7 @@ class Resize(_Resizer):
         return np.maximum(sizes, np.column_stack([self.size[1] * heights // widths, self.size[0] * widths // heights]))
 
 
-class RandomResizedCrop(_Resizer):
+class RandomResizedCrop(Resizer):
     """Scale a random region of each image to `size`, drawn as torchvision does.
 
     Args:

@@ -45,6 +45,10 @@ class _Annotation(msgspec.Struct, gc=False):
     iscrowd: bool | float | None = None
 
 
+class _Outlined(msgspec.Struct):
+    segmentation: Any = None
+
+
 class _File(msgspec.Struct):
     images: list[msgspec.Raw]
     categories: list[Category] = []
@@ -73,6 +77,7 @@ def read_records(path: Path) -> Records:
         boxes=boxes,
         areas=areas,
         crowd=crowd,
+        outline=lambda box, _size: msgspec.json.decode(raw[box], type=_Outlined).segmentation,
     )
 
 

@@ -35,6 +35,14 @@ def to_xywh(boxes: Boxes, box_format: str, limits: np.ndarray) -> Boxes:
     return boxes
 
 
+def from_xywh(boxes: np.ndarray, layout: str) -> np.ndarray:
+    """... x 4 boxes in the layout `xywh`, `xyxy` or `cxcywh`, in the same unit."""
+    corners, sizes = boxes[..., :2], boxes[..., 2:]
+    if layout == "xyxy":
+        return np.concatenate([corners, corners + sizes], -1)
+    return np.concatenate([corners + sizes / 2, sizes], -1) if layout == "cxcywh" else boxes
+
+
 def check_is_xywh(origin: object, boxes: Boxes, areas: NDArray[np.float64], limits: np.ndarray) -> None:
     """Refuse a file whose boxes, taken together, are in another convention. Clipping them would hide it."""
     real = boxes.any(1) & (limits > 1).all(1)

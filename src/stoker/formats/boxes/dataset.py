@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 
-from stoker.formats.boxes.indexing import BoxSource, load_annotations, without_boxes
+from stoker.formats.boxes.indexing import BoxReading, BoxSource, load_annotations, without_boxes
 from stoker.formats.dataset import Dataset, Split
 from stoker.formats.folders.dataset import images_in
 from stoker.stores.base import Store
@@ -27,12 +27,10 @@ def images_without_boxes(folder: Path) -> Split:
 
 
 class BoxDataset(Dataset):
-    """Images with boxes, in any format. `box_frame` and `box_format` are the user's options."""
+    """Images with boxes, in any format."""
 
-    def __init__(
-        self, root: Path | None, description: str, sources: Sources, box_frame: str, box_format: str | None
-    ) -> None:
-        self.root, self.description, self._box_frame, self._box_format = root, description, box_frame, box_format
+    def __init__(self, root: Path | None, description: str, sources: Sources, reading: BoxReading) -> None:
+        self.root, self.description, self._reading = root, description, reading
         super().__init__({name: partial(self._read, source) for name, source in sources.items()})
         self.task = "detection"
         if "test" in self.split_names and not len(boxes_in(self.split("test").target).labels):  # such as test-dev
@@ -43,7 +41,7 @@ class BoxDataset(Dataset):
         return categories.class_names([boxes_in(self.split(name).target).annotations for name in self.labelled_splits])
 
     def _read(self, source: Callable[[], BoxSource]) -> Split:
-        listing, annotations = load_annotations(source(), self._box_frame, self._box_format)
+        listing, annotations = load_annotations(source(), self._reading)
         split = split_of_boxes(listing, Boxes.of(annotations))
         split.image_sizes = annotations.pixel_sizes
         return split

@@ -1,6 +1,6 @@
 """From a format's records to `Annotations`: parsed once, repaired, and cached."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from stoker.errors import DataError
 from stoker.formats.boxes.conventions import check_is_xywh, has_pixel_units, to_xywh
 from stoker.formats.boxes.frames import find_files, find_frames
 from stoker.formats.boxes.records import Records
@@ -19,6 +20,7 @@ from stoker.stores.members import Members
 from stoker.stores.stamps import digest, stamps
 from stoker.targets.annotations import IGNORED_AREA, Annotations
 from stoker.targets.class_maps import normalised
+from stoker.targets.shapes import Runs, Shapes, runs_of
 
 CACHE_VERSION = 3
 ROUNDING = 0.011  # pixels; COCO's coordinates have two decimals
@@ -44,17 +46,25 @@ class BoxSource(NamedTuple):
     box_format: str | None = None
 
 
-def load_annotations(source: BoxSource, box_frame: str, box_format: str | None) -> tuple[Files, Annotations]:
+class BoxReading(NamedTuple):
+    """The DataModules' options of these names."""
+
+    box_frame: str
+    box_format: str | None
+    masks: bool = False
+
+
+def load_annotations(source: BoxSource, reading: BoxReading) -> tuple[Files, Annotations]:
     """The images that a source names, and what it says of them. They are cached under its version, unless that is 0."""
-    box_frame = source.box_frame if source.box_frame and box_frame == "auto" else box_frame
-    box_format = source.box_format or box_format
+    box_frame = source.box_frame if source.box_frame and reading.box_frame == "auto" else reading.box_frame
+    reading = BoxReading(box_frame, source.box_format or reading.box_format, reading.masks)
 
     def index() -> Arrays:
         records, store = source.read()
-        arrays = _index(records, store, box_frame, box_format)
+        arrays = _index(records, store, reading)
         return arrays | store.take(arrays["files"]).to_arrays() if isinstance(store, Members) else arrays
 
-    path = cache_path("annotations", source.key, source.root.resolve(), box_frame, box_format, CACHE_VERSION)
+    path = cache_path("annotations", source.key, source.root.resolve(), *reading, CACHE_VERSION)
     arrays = cached_for(path, source.version, index) if source.version else index()
     store = Members.from_arrays(source.root, arrays) if source.listing is None else source.listing.take(arrays["files"])
     return store, Annotations.from_arrays(arrays)
@@ -101,7 +111,8 @@ def _in_xywh(records: Records, box_format: str, file_sizes: NDArray[np.int64]) -
     return replace(records, boxes=boxes, areas=areas)
 
 
-def _index(records: Records, listing: Files, box_frame: str, box_format: str | None) -> dict[str, np.ndarray]:
+def _index(records: Records, listing: Files, reading: BoxReading) -> dict[str, np.ndarray]:
+    box_frame, box_format, with_masks = reading
     files = find_files(records, listing) if records.files is None else records.files
     stored, turned = _measured(listing, files)
     if box_format:
@@ -152,8 +163,24 @@ def _index(records: Records, listing: Files, box_frame: str, box_format: str | N
         upright=upright,
         repairs={kind: int(faults.sum()) for kind, faults in repairs.items() if faults.any()},
         missing=[records.describe(row) for row in np.flatnonzero(~found).tolist()],
+        shapes=Shapes.of(_outlines(records, kept, sizes)) if with_masks else None,
     )
     return annotations.to_arrays() | {"files": files[images]}
+
+
+def _outlines(records: Records, boxes: NDArray[np.int64], sizes: NDArray[np.int64]) -> Iterator[Runs]:
+    """The masks of these boxes, in images of these sizes."""
+    if records.outline is None:
+        raise DataError(f"{records.origin} has boxes but no masks.\nMasks come from COCO's files and YOLO's polygons.")
+    for box in tqdm(boxes.tolist(), f"Reading the masks of {records.origin}", unit=" masks", delay=1):
+        height, width = sizes[records.image_rows[box]].tolist()
+        try:
+            yield runs_of(records.outline(box, (height, width)), (height, width))
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
+            raise DataError(
+                f"An object of {records.describe(records.image_rows[box])} has no usable mask: {error}.\n"
+                "Correct it, or train on the boxes alone."
+            ) from error
 
 
 def _inside(boxes: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, NDArray[np.bool_]]:

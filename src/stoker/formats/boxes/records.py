@@ -1,6 +1,6 @@
 """What a format states of one split's images and boxes, before anything is checked against the files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -29,6 +29,7 @@ class Records:
         image_rows, category_rows: for each box, its place among the images and among the categories.
         boxes: M x 4, by default left, top, width and height in pixels.
         difficult: which boxes are neither a hit nor a miss in scoring.
+        outline: gives a box's segmentation in COCO's terms, for its place and its image's height and width.
     """
 
     origin: object
@@ -44,6 +45,7 @@ class Records:
     areas: NDArray[np.float64]
     crowd: NDArray[np.bool_]
     difficult: NDArray[np.bool_] | None = None
+    outline: Callable[[int, tuple[int, int]], object] | None = None
 
     @classmethod
     def plain(

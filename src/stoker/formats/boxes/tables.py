@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker.errors import DataError
-from stoker.formats.boxes.conventions import to_xywh
+from stoker.formats.boxes.conventions import from_xywh, to_xywh
 from stoker.formats.boxes.dataset import Sources
 from stoker.formats.boxes.indexing import BoxSource, version_of
 from stoker.formats.boxes.records import Records
@@ -87,14 +87,7 @@ class BoxTables:
             return _boxes_in_cells(table, columns[0])
         values = np.array([numbers_in(table, name) for name in columns]).T
         # The headers give the layout, so of the user's `box_format` only the unit counts.
-        return _from_xywh(to_xywh(values, layout, np.empty(0)), self._box_format or "xywh")
-
-
-def _from_xywh(boxes: np.ndarray, box_format: str) -> np.ndarray:
-    corners, sizes = boxes[:, :2], boxes[:, 2:]
-    if box_format.startswith("xyxy"):
-        return np.hstack([corners, corners + sizes])
-    return np.hstack([corners + sizes / 2, sizes]) if box_format.startswith("cxcywh") else boxes
+        return from_xywh(to_xywh(values, layout, np.empty(0)), (self._box_format or "xywh").partition("_")[0])
 
 
 def _has_boxes(table: Table) -> bool:

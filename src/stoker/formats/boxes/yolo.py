@@ -5,8 +5,8 @@ import os
 import posixpath
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -206,7 +206,18 @@ def _records(
     class_names = export.names or list(map(str, range(labels.max(initial=-1) + 1)))
     files, image_rows = [*range(len(names)), *[-1] * len(missing)], np.arange(len(names)).repeat(counts)
     records = Records.plain(listing.root, class_names, [*names, *missing], files, image_rows, labels, rows[:, 1:])
-    return records, listing
+
+    @lru_cache(1)
+    def rows_of(image: int) -> list[list[str]]:
+        lines = read_text(Path(label_paths[image])).removesuffix("\x1a").splitlines()
+        return list(filter(None, map(str.split, lines)))
+
+    def outline(box: int, size: tuple[int, int]) -> list[list[float]]:
+        words = rows_of(image_rows[box])[box - image_rows.searchsorted(image_rows[box])][1:]
+        is_polygon = len(words) > 4 and not export.has_keypoints
+        return [(np.array(words, np.float64).reshape(-1, 2) * size[::-1]).ravel().tolist()] if is_polygon else []
+
+    return replace(records, outline=outline), listing
 
 
 def _boxes_in(text: str, path: str, export: _Export) -> list[list[float]]:

@@ -35,15 +35,15 @@ def other_format(*folders: Folder) -> str | None:
 
 def _annotated(folder: Folder) -> str | None:
     if has_yolo_labels(folder):
-        return "It looks like a YOLO export. Use data=coco, or CocoDataModule."
+        return "It looks like a YOLO export. Use data=detection, or data=coco for SSD."
     targets = [name for name in folder.subfolders if FolderName(name).has(TARGET_WORDS)]
     for inner in (*filter(None, map(folder.inner, targets)), folder):
         if inner.file_ending(".xml"):
-            return "It looks like boxes in Pascal VOC's format. Use data=coco, or CocoDataModule."
+            return "It looks like boxes in Pascal VOC's format. Use data=detection, or data=coco for SSD."
         if inner.file_ending(".json") and (
             inner is not folder or inner.file_ending("coco.json", "result.json", "annotations.json")
         ):
-            return "It looks like boxes in COCO's format. Use data=coco, or CocoDataModule."
+            return "It looks like boxes in COCO's format. Use data=detection, or data=coco for SSD."
     return None
 
 
@@ -105,7 +105,7 @@ def _images_and_masks(folder: Folder, names: Sequence[FolderName]) -> str | None
     for mask in masks:
         sample = [Path(path).stem for path in islice(files_under(folder.subfolders[mask.text]), SAMPLED_FILES)]
         if sum(stem in stems or stem.rpartition("_")[0] in stems for stem in sample) > len(sample) / 2:
-            return f"{_listed([images, mask])} look like pictures and their masks, as the files' names match"
+            return f"{_listed([images, mask])} look like pictures and their masks, for data=segmentation"
     return None
 
 

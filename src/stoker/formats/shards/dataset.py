@@ -92,7 +92,7 @@ class ShardDataset(ListedDataset):
     def _target(self, table: Table, split: str | None) -> Field | None:
         options = self._options
         if options.target is None and "objects" in table.columns and options.task != "unlabelled":
-            raise ConfigError(f"{table.title} seems to hold boxes.\nUse data=coco, or set target.")
+            raise ConfigError(f"{table.title} seems to hold boxes.\nUse data=detection, or set target.")
         target = headers.target_columns(table, options, ())
         names = [target] if isinstance(target, str) else target
         has_none = all(is_empty(cell) or cell in (NO_CLASS, "-1") for name in names for cell in table.columns[name])

@@ -160,7 +160,7 @@ def _has_lists(table: Table, column: str) -> bool:
     for row, cell in enumerate(table.columns[column]):
         if not isinstance(cell, Hashable):
             if not isinstance(cell, list):
-                raise table.fault(row, column, "that is no class or number", "For boxes, use data=coco.")
+                raise table.fault(row, column, "that is no class or number", "For boxes, use data=detection.")
             return True
     return False
 

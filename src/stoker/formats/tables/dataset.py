@@ -60,7 +60,7 @@ def _read(listing: Listing, tables: Tables, options: TableOptions) -> Splits:
     parts.sort(key=lambda part: "train" not in part.splits)
     first, missing = parts[0], defaultdict(list)
     if options.target is None and options.task != "unlabelled" and headers.among(first.table.columns, BOX_HEADERS):
-        raise ConfigError(f"{first.table.title} seems to list boxes.\nUse data=coco, or set target.")
+        raise ConfigError(f"{first.table.title} seems to list boxes.\nUse data=detection, or set target.")
     table, taken = Table.joined([part.table for part in parts]), [name for part in parts for name in part.taken]
     candidates = table if table.title.endswith(headers.ROBOFLOW) else first.table
     target = headers.target_columns(candidates, options, taken)

@@ -1,0 +1,2 @@
+defaults:
+  - /model/detector_small@_here_

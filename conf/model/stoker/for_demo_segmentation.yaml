@@ -1,0 +1,2 @@
+defaults:
+  - /model/segmenter_small@_here_

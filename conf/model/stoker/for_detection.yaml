@@ -1,0 +1,2 @@
+defaults:
+  - /model/detector@_here_

@@ -15,6 +15,8 @@ metric: null # chooses best.ckpt and is returned to a sweeper; val/acc, val/map 
 metric_direction: null # minimize or maximize, for a metric whose name does not tell
 
 checkpoint:
+  folder: null # checkpoints/ in the output folder; or another, or a URL such as s3://bucket/run
+  storage_options: {} # by default the data's
   every_minutes: 10
   every_n_steps: null
 

@@ -1,16 +1,24 @@
 """Read a checkpoint as data."""
 
+import io
 from typing import Any
 
+import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from stoker.errors import ResumeError
+from stoker.errors import ResumeError, StokerError
+from stoker.stores.objects.paths import ObjectPath
 
 
 def read_checkpoint(path: Any, map_location: Any = "cpu", weights_only: bool = True) -> dict[str, Any]:
     """The tensors and plain values in a checkpoint. With `weights_only`, nothing that it names is called."""
     try:
-        checkpoint = TorchCheckpointIO().load_checkpoint(path, map_location, weights_only=weights_only)
+        if isinstance(path, ObjectPath):
+            checkpoint = torch.load(io.BytesIO(path.read_bytes()), map_location, weights_only=weights_only)
+        else:
+            checkpoint = TorchCheckpointIO().load_checkpoint(path, map_location, weights_only=weights_only)
+    except StokerError:
+        raise
     except FileNotFoundError as error:
         raise ResumeError(f"There is no checkpoint {path}.\nCheck the path.") from error
     except Exception as error:  # torch raises many kinds for a damaged file

@@ -16,6 +16,10 @@ class DataError(StokerError):
     """A dataset file is missing, damaged or cannot be fetched."""
 
 
+class StorageError(StokerError):
+    """Object storage does not give what it should. That says nothing about an image or a format, so none is skipped."""
+
+
 class ResumeError(StokerError):
     """A checkpoint does not belong to this run."""
 

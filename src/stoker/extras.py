@@ -5,7 +5,7 @@ from typing import Any
 
 from stoker.errors import ConfigError
 
-EXTRAS = {"pyarrow": "huggingface", "huggingface_hub": "huggingface"}
+EXTRAS = {"pyarrow": "huggingface", "huggingface_hub": "huggingface", "obstore": "cloud", "botocore": "cloud"}
 
 
 def extra(module: str, purpose: str) -> Any:

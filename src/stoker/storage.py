@@ -3,6 +3,7 @@
 import glob
 import logging
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,14 +14,21 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 from platformdirs import user_cache_dir
 
-from stoker.errors import DataError
+from stoker.errors import ConfigError, DataError
+from stoker.secrets import redacted
 
 log = logging.getLogger(__name__)
 
 CACHE_REMEDY = "Set STOKER_CACHE to a writable folder with free space."
 
 
+def is_url(text: object) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+]+://", str(text)))
+
+
 def user_path(path: str | os.PathLike[str]) -> Path:
+    if is_url(path):
+        raise ConfigError(f"{redacted(str(path))} is a URL, and this option takes a path on disk.")
     # str(): the command line turns a folder named 2024 into a number.
     return Path(str(path)).expanduser().absolute()
 

@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 
 MAX_DEFAULT_WORKERS = 16
 IMAGES_AT_ONCE = 16
+WAITING_THREADS = 32
 SPARE_TASKS = 2  # beyond one for each worker, so that none idles while the caller takes a result
 
 
@@ -58,11 +59,17 @@ def map_ahead(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def map_on_all_cores(work: Callable[[range], Result], count: int, title: str) -> Iterator[Result]:
-    """`work` for one short range after another of `count` images, with a progress bar if that takes a while."""
+def map_on_all_cores(
+    work: Callable[[range], Result], count: int, title: str, *, waits: bool = False
+) -> Iterator[Result]:
+    """`work` for one short range after another of `count` images, with a progress bar if that takes a while.
+
+    Args:
+        waits: whether the work waits for a network, and so needs more threads than there are cores.
+    """
     parts = [range(first, min(first + IMAGES_AT_ONCE, count)) for first in range(0, count, IMAGES_AT_ONCE)]
     progress = tqdm(desc=title, total=count, unit=" images", delay=1)
-    with progress, closing(map_ahead(work, parts, joblib.cpu_count())) as results:
+    with progress, closing(map_ahead(work, parts, joblib.cpu_count() + WAITING_THREADS * waits)) as results:
         for part, result in zip(parts, results, strict=True):
             yield result
             progress.update(len(part))

@@ -7,7 +7,8 @@ channels: 3 # or 1 for grey
 batch_size: 128
 global_batch_size: null
 eval_batch_size: null
-shuffle: true
+shuffle: true # or false, blocks
+block_size: null
 weights: null
 repeats: 1
 size_schedule: null # as in {0: 160, 70: 192}

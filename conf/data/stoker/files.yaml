@@ -17,3 +17,6 @@ bit_depth: null # 8 to 16: the bits that 16-bit images use
 alpha: null # or drop, white, black
 eval_cache_gb: null
 train_cache_gb: null # 0 decodes the images again in each epoch
+storage_options: {} # for a root in a bucket, as in +data.storage_options.profile=lab
+disk_cache: null
+disk_cache_gb: null

@@ -1,10 +1,10 @@
 """Write `last.ckpt` and `best.ckpt`, only at moments from which resuming is exact."""
 
 import math
-import shutil
 import signal
 import sys
 import time
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from stoker import checks
+from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.results import DEFAULT_METRICS, direction
 from stoker.errors import ConfigError, did_you_mean
 from stoker.lightning_internals import batch_index
-from stoker.storage import replacing
 
 SECONDS_BETWEEN_POLLS, MAX_STEPS_BETWEEN_POLLS = 2.0, 100
 TERMINATED = 128 + signal.SIGTERM  # the shell's exit status for it
@@ -26,19 +26,25 @@ class Checkpoints(Checkpoint):
     """Saves `best.ckpt` by `monitor`, and `last.ckpt` after each epoch, at intervals, at an early stop and on SIGTERM.
 
     Args:
+        files: reads and writes them.
         monitor: a metric, or None for the task's own or else `val/loss`.
         given_direction: whether to `minimize` or `maximize` it, if its name does not tell.
         every_minutes, every_n_steps: intervals within an epoch. None is never.
     """
 
-    folder: Path  # set once the ranks have agreed on it
+    folder: str  # set once the ranks have agreed on it
     default_metric = "val/acc"  # the task's
     has_validation = True  # a test curve alone chooses nothing
 
     def __init__(
-        self, monitor: str | None, given_direction: str | None, every_minutes: float | None, every_n_steps: int | None
+        self,
+        files: AtomicCheckpointIO,
+        monitor: str | None,
+        given_direction: str | None,
+        every_minutes: float | None,
+        every_n_steps: int | None,
     ) -> None:
-        self.monitor = monitor
+        self.files, self.monitor = files, monitor
         self.best_score: float | None = None
         self._given_direction = given_direction
         if monitor:
@@ -51,12 +57,27 @@ class Checkpoints(Checkpoint):
         self._steps_since_poll, self._steps_between_polls = 0, 1
 
     @property
-    def last_path(self) -> Path:
-        return self.folder / "last.ckpt"
+    def last_path(self) -> str:
+        return f"{self.folder}/last.ckpt"
 
     @property
-    def best_path(self) -> Path:
-        return self.folder / "best.ckpt"
+    def best_path(self) -> str:
+        return f"{self.folder}/best.ckpt"
+
+    def holds(self, path: str) -> bool:
+        return self.files.location(path).parent.resolve() == self.files.location(self.folder).resolve()
+
+    def set_aside(self) -> None:
+        """Move an earlier run's checkpoints to `earlier_N` in their folder, so that a fresh run overwrites none."""
+        folder = self.files.location(self.folder)
+        found = [name for name in ("last.ckpt", "best.ckpt") if (folder / name).is_file()]
+        if not found:
+            return
+        aside: Any = next(path for number in count(1) if not (path := folder / f"earlier_{number}").exists())
+        if isinstance(aside, Path):
+            aside.mkdir()
+        for name in found:
+            (folder / name).rename(aside / name)
 
     def state_dict(self) -> dict[str, Any]:
         return {"monitor": self.monitor, "best_score": self.best_score}
@@ -71,15 +92,14 @@ class Checkpoints(Checkpoint):
         """A run resumed into a new folder brings its checkpoints along, or forgets the best score if that is gone."""
         if trainer.ckpt_path is None:
             return
-        resumed = Path(trainer.ckpt_path)
-        copies = {self.last_path: resumed}
+        resumed = self.files.location(trainer.ckpt_path)
+        copies = {self.last_path: str(trainer.ckpt_path)}
         if self.best_score is not None:
-            copies[self.best_path] = resumed.with_name(self.best_path.name)
+            copies[self.best_path] = str(resumed.with_name("best.ckpt"))
         for own, earlier in copies.items():
-            if trainer.is_global_zero and earlier.exists() and not own.exists():
-                with replacing(own) as draft:
-                    shutil.copyfile(earlier, draft)
-        if not trainer.strategy.broadcast(self.best_path.exists()):
+            if trainer.is_global_zero and self.files.exists(earlier) and not self.files.exists(own):
+                self.files.copy(earlier, own)
+        if not trainer.strategy.broadcast(self.files.exists(self.best_path)):
             self.best_score = None
 
     def on_train_start(self, trainer: Trainer, model: LightningModule) -> None:

@@ -8,7 +8,7 @@ from lightning.pytorch import LightningModule
 
 from stoker import checks
 from stoker.checkpoint_files import section
-from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
+from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.saved_runs import SavedRun
 from stoker.datamodules import StokerDataModule
 from stoker.errors import ConfigError, ResumeError
@@ -104,7 +104,7 @@ def build_model(
     from_data = {key: value for key in unset if (value := _from_data(key, data)) is not None}
     model = _construct(options, from_data | from_files)
     if init_from is not None and not has_weights:
-        checkpoint = AtomicCheckpointIO().load_checkpoint(existing_checkpoint("model.init_from", init_from))
+        checkpoint = AtomicCheckpointIO.for_config(config).load_named("model.init_from", init_from)
         take_weights(model, section(checkpoint, "state_dict"), data.num_classes)
     if (
         saved

@@ -11,7 +11,7 @@ from lightning.pytorch import seed_everything
 from stoker import checks
 from stoker.callbacks import DataWait
 from stoker.cli import cluster, results
-from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
+from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.checkpoints import Checkpoints
 from stoker.cli.components import Config, build_data, build_model
 from stoker.cli.determinism import SeedEachStep, SumGradientsInAnyOrder
@@ -52,7 +52,8 @@ class _Job:
         is_fitting, metric = config["mode"] == "fit", str(config["metric"] or "")
         monitor = metric if is_fitting and metric and not metric.startswith("test/") else None
         direction = None if metric.startswith("test/") else config["metric_direction"]
-        self.checkpoints = Checkpoints(monitor, direction, **config["checkpoint"])
+        self.files, saving = AtomicCheckpointIO.for_config(config), config["checkpoint"]
+        self.checkpoints = Checkpoints(self.files, monitor, direction, saving["every_minutes"], saving["every_n_steps"])
         callbacks = [watch, SeedEachStep(seed), SumGradientsInAnyOrder(), RecordRun(), self.checkpoints]
         if config["data_wait"]:
             callbacks.append(checks.settings("data_wait", config["data_wait"], DataWait))
@@ -61,13 +62,9 @@ class _Job:
         self.trainer.strategy.setup_environment()  # connects the ranks, so that all can take rank 0's folder
         watch.start(self.trainer)
         self.folder = self.trainer.strategy.broadcast(folder)
-        self.checkpoints.folder = self.folder / "checkpoints"
+        self.checkpoints.folder = str(self.files.location(saving["folder"] or self.folder / "checkpoints"))
         self.ckpt_path = self.trainer.strategy.broadcast(self._checkpoint_to_load(config))
-        saved = (
-            None
-            if is_fitting or self.ckpt_path is None
-            else SavedRun(AtomicCheckpointIO().load_checkpoint(self.ckpt_path))
-        )
+        saved = None if is_fitting or self.ckpt_path is None else SavedRun(self.files.load_checkpoint(self.ckpt_path))
         if (
             saved
             and saved.precision not in (None, self.trainer.precision)
@@ -103,12 +100,14 @@ class _Job:
     def fit(self) -> Metrics:
         """The scores are those of the best checkpoint on the validation set, or of the last weights without one."""
         data, checkpoints = self.data, self.checkpoints
-        resumes_here = self.ckpt_path is not None and self.ckpt_path.parent.resolve() == checkpoints.folder.resolve()
+        resumes_here = self.ckpt_path is not None and checkpoints.holds(self.ckpt_path)
         if self.trainer.is_global_zero:
-            remove_drafts(checkpoints.last_path)
-            remove_drafts(checkpoints.best_path)
+            for path in map(self.files.location, (checkpoints.last_path, checkpoints.best_path)):
+                if isinstance(path, Path):
+                    remove_drafts(path)
             if not resumes_here:
                 results.set_aside_earlier_run(self.folder)
+                checkpoints.set_aside()
         if not {"val", "test"} & set(data.split_names):
             log.warning("There is no validation or test split, so the run will have no score. Set data.val_size.")
         if data.tests_after_fit:
@@ -119,7 +118,7 @@ class _Job:
         metrics = self.evaluate("validate", best) if "val" in data.split_names else {}
         return metrics | (self.evaluate("test", best) if data.tests_after_fit else {})
 
-    def evaluate(self, mode: str, ckpt_path: Path | None) -> Metrics:
+    def evaluate(self, mode: str, ckpt_path: str | None) -> Metrics:
         scores = getattr(self.trainer, mode)(self.model, datamodule=self.data, ckpt_path=ckpt_path, verbose=False)
         metrics = {name: value for of_loader in scores for name, value in of_loader.items()}
         if isinstance(self.model, Classifier):
@@ -137,10 +136,10 @@ class _Job:
             contents.task.write_predictions(self.folder, batches, split, names, contents.dataset)
         return {}
 
-    def _checkpoint_to_load(self, config: Config) -> Path | None:
+    def _checkpoint_to_load(self, config: Config) -> str | None:
         wanted, fitting = config["ckpt_path"], config["mode"] == "fit"
         if wanted == "auto" or (fitting and cluster.was_requeued()):
             own = [self.checkpoints.last_path] if fitting else [self.checkpoints.best_path, self.checkpoints.last_path]
-            wanted = next((path for path in own if path.exists()), None if wanted == "auto" else wanted)
+            wanted = next((path for path in own if self.files.exists(path)), None if wanted == "auto" else wanted)
             log.info(f"Loading {wanted}" if wanted else f"There is no checkpoint in {self.checkpoints.folder} yet.")
-        return None if wanted is None else existing_checkpoint("ckpt_path", wanted)
+        return None if wanted is None else self.files.existing("ckpt_path", wanted)

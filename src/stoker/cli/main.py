@@ -98,6 +98,8 @@ def _train(config: DictConfig) -> float | None:
         with record as metrics, as_stoker_errors():
             share_memory(job)
             plain = _plain(config, "train")
+            if sweeping and (shared := plain["checkpoint"]["folder"]):
+                plain["checkpoint"]["folder"] = f"{str(shared).rstrip('/')}/{job.sweep.subdir}"
             if sweeping and optimises(job):
                 plain["sweeper_direction"] = sweeper_direction(job, config)
             metrics |= run_on_all_ranks(plain, folder)

@@ -67,6 +67,7 @@ def check_all_are_read(config: DictConfig, command: str, job: Any) -> None:
             section in (*OPEN_SECTIONS, "autoaugment_variant")
             or (section == "logger" and (not inner or "_target_" in plain["logger"]))
             or (section == "strategy" and inner in STRATEGY_KEYS)
+            or key.startswith("checkpoint.storage_options.")
             or (section in known and (not inner or inner in (known[section] or ())))
             or re.search(rf"\$\{{[^}}]*\b{re.escape(section if section not in (*known, *GROUPS) else key)}\b", text)
         )

@@ -1,7 +1,7 @@
 """The commands other than `train`."""
 
 import stoker
-from stoker.cli.checkpoint_io import AtomicCheckpointIO, existing_checkpoint
+from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.components import Config, build_data, build_model
 from stoker.cli.saved_runs import SavedRun
 from stoker.errors import ConfigError, DataError
@@ -39,7 +39,7 @@ def preview(config: Config) -> None:
     if config["ckpt_path"] is None:
         stoker.preview(build_data(config), **config["preview"])
     else:
-        saved = SavedRun(AtomicCheckpointIO().load_checkpoint(existing_checkpoint("ckpt_path", config["ckpt_path"])))
+        saved = SavedRun(AtomicCheckpointIO.for_config(config).load_named("ckpt_path", config["ckpt_path"]))
         data = build_data(config, saved)
         model = build_model(config, data, saved)
         check_checkpoint_fits(model, saved.checkpoint)

@@ -37,7 +37,7 @@ def build_trainer(config: Config, hardware: Hardware, folder: Path, callbacks: l
         if value is not None and key in LIMITS:
             checks.number(f"trainer.{key}", value, 0)
     options["callbacks"] = [*_listed(options.get("callbacks")), *callbacks]
-    plugins = options["plugins"] = [*_listed(options.get("plugins")), AtomicCheckpointIO()]
+    plugins = options["plugins"] = [*_listed(options.get("plugins")), AtomicCheckpointIO.for_config(config)]
     if hardware.accelerator == "npu" and str(options["precision"]).endswith("-mixed"):
         plugins.append(NPUMixedPrecision(options.pop("precision")))  # spares Lightning's warning about CUDA
     options.setdefault("logger", build_loggers(config, folder))

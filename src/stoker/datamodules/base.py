@@ -25,12 +25,14 @@ from stoker.lightning_bases import DataModule
 from stoker.loading.device_batches import DeviceBatches
 from stoker.loading.loader import Loader
 from stoker.loading.state import check_state
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.roots import forbid_downloads
 from stoker.transforms.output import Output
 
 log = logging.getLogger(__name__)
 
 FULL_PATHS = "stoker_paths"  # the saved argument that says where the relative and default paths led
+OF_THIS_MACHINE = ("storage_options", "disk_cache", "disk_cache_gb")  # which are neither saved nor loaded
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -234,7 +236,10 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
     def save_hyperparameters(self, *_: Any, **__: Any) -> None:
         """Keep the constructor's arguments as plain values. Lightning's own way would save objects."""
         paths = {name: vars(self).get(name) for name in self.data_arguments}
-        self.hparams.update(self._plain_arguments())
+        arguments = {name: value for name, value in self._plain_arguments().items() if name not in OF_THIS_MACHINE}
+        if isinstance(paths.get("root"), ObjectPath):
+            arguments["root"] = str(paths["root"])  # which has no password
+        self.hparams.update(arguments)
         self.hparams[FULL_PATHS] = {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
 
     @classmethod
@@ -267,7 +272,7 @@ class StokerDataModule(LoaderOptions, DataModule, KeepsArguments):
                 saved[name] = full_paths[name]
         if isinstance(saved.get("classes"), str) and cls.__qualname__ in checkpoint:
             saved["classes"] = section(checkpoint, cls.__qualname__).get("classes")  # as their file may be gone
-        left_out = {FULL_PATHS, *given, *cls.written_arguments}
+        left_out = {FULL_PATHS, *given, *cls.written_arguments, *OF_THIS_MACHINE}
         return {name: value for name, value in saved.items() if name not in left_out and not name.startswith("_")}
 
     def distrust_saved_arguments(self, given: Collection[str]) -> None:

@@ -23,7 +23,7 @@ from stoker.formats.boxes.indexing import BoxReading
 from stoker.formats.dataset import Dataset
 from stoker.formats.opening import DETECTION_FORMATS, BoxOptions, open_boxes
 from stoker.storage import data_folder, optional_path
-from stoker.stores.roots import Root, optional_root
+from stoker.stores.roots import Root
 from stoker.targets import categories
 from stoker.targets.annotations import Annotations
 from stoker.targets.base import Ids
@@ -39,7 +39,7 @@ class BoxDataModule(FileOptions, StokerDataModule):
     """Images with boxes. Labels count from 1, and 0 is the background.
 
     Args:
-        root: a dataset of boxes in any known format, a pack, or an `hf://` URL. By default STOKER_DATA/coco.
+        root: a dataset of boxes in any known format, or a pack. It may be a URL. By default STOKER_DATA/coco.
         format: `coco`, `yolo`, `voc`, `table` or `huggingface`, where the root leaves a doubt.
         train_annotations: the train split's file, in place of the one under `root`.
         train_images: its folder of images, likewise.
@@ -144,4 +144,6 @@ class BoxDataModule(FileOptions, StokerDataModule):
 
     def _root(self, named: NamedFiles) -> Root | None:
         names_files = any(annotations for annotations, _ in named.values())
-        return optional_root(self.root) or (None if names_files else data_folder() / "coco")
+        if self.root is not None:
+            return self._user_root(self.root)
+        return None if names_files else data_folder() / "coco"

@@ -19,7 +19,7 @@ from stoker.formats.demo import DEMO, write_demo
 from stoker.formats.opening import as_it_is
 from stoker.loading.loader import Loader
 from stoker.storage import cache_folder, data_folder
-from stoker.stores.roots import Root, optional_root
+from stoker.stores.roots import Root, user_root
 from stoker.tasks.images import IMAGE_TASKS
 from stoker.transforms.base import Traits
 
@@ -86,7 +86,7 @@ class CIFARDataModule(StokerDataModule):
 
     def __post_init__(self) -> None:
         cifar = DATASETS[checks.choice("name", self.name, DATASETS)]
-        self.root = root = optional_root(self.root) or (cache_folder() if cifar is DEMO else data_folder())
+        self.root = root = user_root(self.root or (cache_folder() if cifar is DEMO else data_folder()))
         checks.flags(self, "stratified", "paired", "download")
         fraction = checks.number("search_fraction", self.search_fraction, 0, 1)
         is_search = checks.choice("split", self.split, ("augment", "search")) == "search"

@@ -134,7 +134,7 @@ class Contents:
     @property
     def _root_digest(self) -> str:
         root = self.dataset.root or self.samples("train").store.root
-        return f"{zlib.crc32(os.fsencode(root.resolve())):08x}" if root else ""
+        return f"{zlib.crc32(os.fsencode(str(root.resolve()))):08x}" if root else ""
 
     @property
     def holds_out(self) -> bool:
@@ -179,7 +179,7 @@ class Contents:
         return {
             "classes": self.stated_classes,
             "dataset": train.store.fingerprint(train.target.checksum()) + train.target.fingerprint(),
-            "split": f"{len(train.ids)} train samples, checksum {zlib.crc32(train.ids.tobytes()):08x}",
+            "split": f"{len(train.ids)} train samples, checksum {zlib.crc32(np.ascontiguousarray(train.ids).data):08x}",
         }
 
     @cached_property
@@ -241,7 +241,8 @@ class Contents:
                 f"No image of the {stored} split is both readable and in a class that is kept.\n"
                 f"Check {split.store.root or 'the dataset'}."
             )
-        split = split.changed(ids=np.flatnonzero(usable), target=target)
+        is_thinned = not usable.all() or len(split.ids) < len(usable)  # otherwise the ranks may share the ids
+        split = split.changed(ids=np.flatnonzero(usable) if is_thinned else split.ids, target=target)
         if stored == self.origins.get("train"):
             split.groups = self.splitting.groups_in(split)
         split.columns = self._carried(split, stored)

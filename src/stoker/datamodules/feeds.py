@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 Device = str | torch.device | None
 Sharding = bool | tuple[int, int]
 
+BLOCK_SIZE = 16  # about 2 MB of ImageNet
+
 
 @dataclass(frozen=True)
 class BatchSizes:
@@ -201,7 +203,8 @@ class Loaders:
             seed=seed,
             length=length or len(ids),
             training=training,
-            shuffle=training and self.options.shuffle,
+            shuffle=training and bool(self.options.shuffle),
+            block_size=self._block_size if training else None,
             weights=self._weights(name) if training else None,
             repeats=self.options.repeats if training else 1,
             groups=self._is_wide(name) if training else None,
@@ -224,6 +227,10 @@ class Loaders:
     def _batch_sizes(self) -> BatchSizes:
         options = self.options
         return BatchSizes(options.batch_size, options.global_batch_size, options.eval_batch_size, self.device_batches)
+
+    @property
+    def _block_size(self) -> int | None:
+        return self.options.block_size or BLOCK_SIZE if self.options.shuffle == "blocks" else None
 
     def _single_stream(self, request: Request, phase: Phase, length: int = 0) -> Stream:
         consumer, shard, options = self.consumer, self.shard(request.shard), self.options
@@ -271,7 +278,7 @@ class Loaders:
 
     def _is_wide(self, name: str) -> NDArray[np.bool_] | None:
         """For each image, if batches are padded, and so are best made of images of one orientation."""
-        if not (self.pipelines.train[0].is_padded and self.options.shuffle):
+        if not (self.pipelines.train[0].is_padded and self.options.shuffle is True):
             return None
         sizes = self.contents.samples(name).target.image_sizes
         return None if sizes is None else sizes[:, 1] >= sizes[:, 0]
@@ -286,7 +293,8 @@ class Loaders:
         """The part of a state that describes the data and how it is drawn and prepared."""
         weights = self._weights("train")
         return self.contents.identity | {
-            "shuffle": self.options.shuffle,
+            "shuffle": bool(self.options.shuffle),
+            "blocks": self._block_size,
             "weights": None if weights is None else f"checksum {zlib.crc32(weights.data):08x}",
             "repeats": self.options.repeats,
             "is_grouped": self._is_wide("train") is not None,

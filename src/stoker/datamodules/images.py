@@ -21,7 +21,7 @@ from stoker.formats.opening import IMAGE_FORMATS, open_images, open_own
 from stoker.formats.own_datasets import ItemOptions
 from stoker.storage import cache_folder, data_folder, optional_path, user_path
 from stoker.stores.items import Indexable
-from stoker.stores.roots import Root, optional_root, user_root
+from stoker.stores.roots import Root
 from stoker.tasks.images import IMAGE_TASKS
 
 
@@ -32,7 +32,7 @@ class ImageDataModule(OwnDatasetOptions, FileOptions, StokerDataModule):
     A size, interpolation, scale or aspect that is None follows `data_config`, or else ImageNet's usual one.
 
     Args:
-        root: a folder of splits, classes, listed images or shards; a pack; a pattern of shards; or an `hf://` URL.
+        root: a folder of splits, classes, listed images or shards; a pack; or a pattern of shards. It may be a URL.
         image_size: a side, or a height and width.
         task: `classification`, `multilabel`, `regression` or `unlabelled`. By default the targets tell.
         columns: more columns, keys or places in a tuple, whose values a batch carries along in a dict.
@@ -91,7 +91,7 @@ class ImageDataModule(OwnDatasetOptions, FileOptions, StokerDataModule):
     def __post_init__(self) -> None:
         checks.choice("task", self.task, (None, *IMAGE_TASKS))
         own = self._own("val_labels")
-        self.root = root = optional_root(self.root) if own else self._root()
+        self.root = root = None if own else self._root()
         self.val_labels, self.unlabelled = optional_path(self.val_labels), optional_path(self.unlabelled)
         splitting = self._splitting(
             subset_classes=checks.optional_integer("subset_classes", self.subset_classes, 1),
@@ -119,7 +119,7 @@ class ImageDataModule(OwnDatasetOptions, FileOptions, StokerDataModule):
     def _root(self) -> Root:
         if self.root is None and self.unlabelled is None:
             raise ConfigError("Set root to a folder of images, or give a dataset of your own as train.")
-        return data_folder() / "images" if self.root is None else user_root(self.root)
+        return data_folder() / "images" if self.root is None else self._user_root(self.root)
 
     def _files_under(self, root: Root) -> Callable[[Sequence[str]], Dataset]:
         format = self.format if callable(self.format) else checks.choice("format", self.format, (None, *IMAGE_FORMATS))
@@ -192,7 +192,7 @@ class ImageNetDataModule(ImageDataModule):
     _trains_on_unlabelled = False
 
     def _root(self) -> Root:
-        return data_folder() / "imagenet" if self.root is None else user_root(self.root)
+        return data_folder() / "imagenet" if self.root is None else self._user_root(self.root)
 
 
 @dataclass(eq=False, repr=False)

@@ -18,6 +18,10 @@ from stoker.images.conversion import ALPHA_RULES
 from stoker.images.decoding import Decoding
 from stoker.loading.device_batches import DeviceBatches
 from stoker.loading.order import MOST_REPEATS
+from stoker.storage import user_path
+from stoker.stores.objects.disk_cache import DiskCache
+from stoker.stores.objects.paths import ObjectPath
+from stoker.stores.roots import Named, Root, user_root
 from stoker.targets.class_maps import load_class_map
 from stoker.transforms.base import Transform
 from stoker.transforms.output import Output
@@ -39,7 +43,8 @@ class LoaderOptions:
         batch_size: for each device.
         global_batch_size: for all ranks together, in place of `batch_size`.
         eval_batch_size: for each device. By default that of training.
-        shuffle: whether training has a new order in each epoch.
+        shuffle: whether training has a new order in each epoch. `blocks` keeps stored neighbours in one read.
+        block_size: how many neighbours that are. By default 16.
         weights: to draw train samples unevenly: `balanced`, a weight by class name, or one for each sample id.
         repeats: how many times in a row training takes each image, each with its own augmentation.
         size_schedule: the image size of training from each of some epochs on, as in `{0: 160, 70: 192}`.
@@ -71,7 +76,8 @@ class LoaderOptions:
     batch_size: int = 128
     global_batch_size: int | None = None
     eval_batch_size: int | None = None
-    shuffle: bool = True
+    shuffle: bool | str = True
+    block_size: int | None = None
     weights: Weights = None
     repeats: int = 1
     size_schedule: Mapping[int, int | Sequence[int]] | None = None
@@ -101,7 +107,14 @@ class LoaderOptions:
         self.eval_batch_size = checks.optional_integer("eval_batch_size", self.eval_batch_size, 1)
         self.num_workers = checks.optional_integer("num_workers", self.num_workers, 0, 1024)
         self.seed = checks.optional_integer("seed", self.seed, 0)
-        checks.flags(self, "shuffle", "drop_last", "with_ids", "test_curve")
+        checks.flags(self, "drop_last", "with_ids", "test_curve")
+        self.block_size = checks.optional_integer("block_size", self.block_size, 2, 4096)
+        if self.shuffle != "blocks":
+            checks.flag("shuffle, unless it is blocks,", self.shuffle)
+            if self.block_size:
+                raise ConfigError("Nothing reads block_size. Set shuffle=blocks, or leave it unset.")
+        elif self.weights is not None:
+            raise ConfigError("weights draws single samples, which leaves no blocks. Set shuffle=true.")
         checks.choice("preprocess_on", self.preprocess_on, ("auto", "host", "device"))
         checks.choice("predict_on", self.predict_on, (None, "train", "val", "test", "unlabelled"))
         self.repeats = checks.integer("repeats", self.repeats, 1, MOST_REPEATS)
@@ -132,6 +145,9 @@ class FileOptions:
             leave one flat colour.
         eval_cache_gb: memory for evaluation pixels, on the whole node. By default what the job can spare, at most 8.
         train_cache_gb: the same for the decoded train set, which is kept only if a rank's part of it holds all images.
+        storage_options: for a root in a bucket: its endpoint, region, profile or keys. They are never saved.
+        disk_cache: a folder on local disk that keeps what is fetched from there.
+        disk_cache_gb: the most that it may hold. By default half of the free space.
     """
 
     table: PathLike | DataFrame | Mapping[str, PathLike | DataFrame] | None = None
@@ -148,6 +164,20 @@ class FileOptions:
     alpha: str | None = None
     eval_cache_gb: float | None = None
     train_cache_gb: float | None = None
+    storage_options: Mapping[str, Any] | None = None
+    disk_cache: PathLike | None = None
+    disk_cache_gb: float | None = None
+
+    def _user_root(self, root: Named) -> Root:
+        if self.disk_cache is None:
+            if self.disk_cache_gb is not None:
+                raise ConfigError("Nothing reads disk_cache_gb. Set disk_cache to a folder, or leave it unset.")
+            return user_root(root, self.storage_options)
+        size = None if self.disk_cache_gb is None else 1e9 * checks.number("disk_cache_gb", self.disk_cache_gb, 0)
+        found = user_root(root, self.storage_options, DiskCache(user_path(self.disk_cache), size))
+        if not isinstance(found, ObjectPath):
+            raise ConfigError("disk_cache is for a root in a bucket or on a web server. Leave it unset.")
+        return found
 
     def _table_options(self, columns: Sequence[str] = (), task: str | None = None) -> TableOptions:
         tables: dict[str | None, TableSource] | None = None

@@ -25,7 +25,7 @@ from stoker.formats.masks.values import MaskOptions, checked_values
 from stoker.formats.opening import MASK_FORMATS, open_masks, open_own_placed
 from stoker.formats.own_placed import PlacedOptions
 from stoker.storage import cache_folder, data_folder, optional_path, user_path
-from stoker.stores.roots import Root, user_root
+from stoker.stores.roots import Root
 from stoker.targets.masks import MOST_CLASSES, masks_in
 from stoker.tasks.segmentation import Segmentation
 
@@ -156,7 +156,7 @@ class SegmentationDataModule(OwnDatasetOptions, FileOptions, StokerDataModule):
     def _root(self) -> Root:
         if self.root is None and self.unlabelled is None:
             raise ConfigError("Set root to a folder of images and masks, or give a dataset of your own as train.")
-        return data_folder() / "scenes" if self.root is None else user_root(self.root)
+        return data_folder() / "scenes" if self.root is None else self._user_root(self.root)
 
 
 @dataclass(eq=False, repr=False)

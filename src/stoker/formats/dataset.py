@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from stoker import checks
 from stoker.errors import ConfigError
 from stoker.stores.base import Store
+from stoker.stores.locations import Location
 from stoker.targets.base import Field, Ids
 from stoker.targets.classes import NoTargets
 
@@ -43,7 +43,6 @@ class Split:
         self.store = store
         self.target = NoTargets(len(store)) if target is None else target
         self.columns = dict(columns or {})
-        self.ids: Ids = np.arange(len(store), dtype=np.int64)
         for name, field in {"target": self.target, **self.columns}.items():
             if not isinstance(field, Field):
                 raise ConfigError(
@@ -51,6 +50,10 @@ class Split:
                 )
             if len(field) != len(store):
                 raise ConfigError(f"There are {len(store)} images, but {len(field)} entries in {name}.")
+
+    @cached_property
+    def ids(self) -> Ids:
+        return np.arange(len(self.store), dtype=np.int64)
 
     def changed(self, *, ids: Ids | None = None, target: Field | None = None) -> Self:
         """The same images, with these samples or this target."""
@@ -75,7 +78,7 @@ class Dataset:
     """
 
     description = "a format of your own"
-    root: Path | None = None
+    root: Location | None = None
     has_named_splits = True
     why_not_packed: str | None = None
 

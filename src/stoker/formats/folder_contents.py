@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from stoker.errors import DataError
+from stoker.stores.locations import Location, entries_in, location
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.scanning import is_hidden, is_image
 
 FILE_EXTENSION = re.compile(r"\.(?!tar$)[A-Za-z]\w{0,4}$")
@@ -21,12 +23,12 @@ class Folder:
         broken_links: those of them that lead nowhere, and that might have been folders.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
         self.files: list[str] = []
         self.broken_links: list[str] = []
         folders, tars = {}, {}
-        with os.scandir(path) as entries:
+        with entries_in(path) as entries:
             for entry in entries:
                 if is_hidden(entry.name):
                     continue
@@ -38,12 +40,12 @@ class Folder:
                     self.files.append(entry.name)
                     if entry.is_symlink() and not entry.is_file() and may_be_folder(entry.name):
                         self.broken_links.append(entry.name)
-        self.subfolders: dict[str, str] = dict(sorted((tars | folders).items()))
+        self.subfolders: dict[str, str | Location] = dict(sorted((tars | folders).items()))
         self.tars = sorted(tars.keys() - folders.keys())
 
     def inner(self, name: str) -> "Folder | None":
         """The subfolder of this name, unless it is a tar."""
-        return None if name in self.tars else Folder(Path(self.subfolders[name]))
+        return None if name in self.tars else Folder(location(self.subfolders[name]))
 
     def holds_images(self, name: str) -> bool:
         """Whether there is an image anywhere in this subfolder. A tar is taken to hold some."""
@@ -69,24 +71,28 @@ def may_be_folder(name: str) -> bool:
     return not FILE_EXTENSION.search(name)
 
 
-def broken_link_error(link: Path) -> DataError:
+def broken_link_error(link: Location) -> DataError:
+    assert isinstance(link, Path)
     return DataError(f"{link} is a link to {link.readlink()}, which is not there.\nMount it, or remove the link.")
 
 
-def files_under(top: str | Path, skipped: Collection[Path] = ()) -> Iterator[str]:
+def files_under(top: str | Location, skipped: Collection[Location] = ()) -> Iterator[str]:
     """The paths of the images and tars under a folder, found as they are asked for. `skipped` paths are left out."""
-    visited = {os.path.realpath(path) for path in skipped}
-    waiting = [str(top)]
+    visited, waiting = set(map(_real, skipped)), [top]
     while waiting:
         folder = waiting.pop()
-        if (real := os.path.realpath(folder)) in visited or not os.access(folder, os.R_OK):
+        if (real := _real(folder)) in visited or not (isinstance(folder, ObjectPath) or os.access(folder, os.R_OK)):
             continue
         visited.add(real)
-        with os.scandir(folder) as entries:
+        with entries_in(folder) as entries:
             for entry in entries:
                 if is_hidden(entry.name):
                     continue
                 if entry.is_dir():
                     waiting.append(entry.path)
-                elif is_image(entry.name) or (entry.name.endswith(".tar") and os.path.realpath(entry) not in visited):
-                    yield entry.path
+                elif is_image(entry.name) or (entry.name.endswith(".tar") and _real(entry.path) not in visited):
+                    yield str(entry.path)
+
+
+def _real(path: str | Location) -> str:
+    return str(path) if isinstance(path, ObjectPath) else os.path.realpath(path)

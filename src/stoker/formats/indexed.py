@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from stoker.errors import DataError
 from stoker.formats.dataset import Dataset, Split
 from stoker.stores.caching import Arrays, cache_path, cached_for
+from stoker.stores.locations import Location
 from stoker.stores.members import Members
 from stoker.targets.class_maps import in_terms_of
 from stoker.targets.kinds import FIELDS
@@ -18,7 +18,7 @@ CACHE_VERSION = 1
 Splits = dict[str, Split]  # whose stores are `Members`
 
 
-def cached_splits(root: Path, key: object, version: int, read: Callable[[], Splits]) -> Splits:
+def cached_splits(root: Location, key: object, version: int, read: Callable[[], Splits]) -> Splits:
     """What `read` gives, or gave for the same `key` when its inputs last had this `version`."""
     arrays = cached_for(cache_path("splits", root.resolve(), key, CACHE_VERSION), version, lambda: _to_arrays(read()))
     splits = {}
@@ -56,7 +56,7 @@ def under_class_map(split: Split, classes: Sequence[str]) -> Split:
 class ListedDataset(Dataset):
     """A dataset whose classes are named by cells and not by folders."""
 
-    def __init__(self, splits: Mapping[str, Split | Callable[[], Split]], root: Path, description: str) -> None:
+    def __init__(self, splits: Mapping[str, Split | Callable[[], Split]], root: Location, description: str) -> None:
         super().__init__(splits)
         self.root, self.description = root, description
 

@@ -31,8 +31,10 @@ from stoker.formats.tables.dataset import open_tables
 from stoker.formats.tables.headers import TableOptions, TableSource
 from stoker.formats.tables.locating import Tables, tables_under
 from stoker.stores.items import Indexable
+from stoker.stores.locations import Location
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.packs.format import is_pack
-from stoker.stores.roots import Root, on_disk
+from stoker.stores.roots import Root, located
 
 Format = Callable[[Path], Dataset]
 
@@ -53,10 +55,10 @@ def open_images(
 ) -> Dataset:
     """The dataset under `root`. `classes` is the class map, if one is known already."""
     with _explained():
-        path = on_disk(root)
+        path = _found(root)
         if callable(format):
             _refuse_table_options(tables, "a format of your own")
-            dataset = format(path)
+            dataset = format(_on_disk(path, "A format of your own"))
         elif is_pack(path):
             _refuse_table_options(replace(tables, target=None) if folders.val_labels else tables, "a pack")
             dataset = PackDataset(path, folders, classes)
@@ -71,8 +73,29 @@ def open_images(
     return _with_unlabelled(dataset, folders.unlabelled, _without_targets)
 
 
+def _found(root: Root) -> Location:
+    """Where a root's files are. One in a bucket must hold something, as the other errors advise for a disk."""
+    path = located(root)
+    if isinstance(path, Path) or is_pattern(path) or is_pack(path) or path.exists():
+        return path
+    if path.bucket.can_be_listed:
+        raise DataError(f"There is nothing at {path}.\nCheck root.")
+    raise DataError(
+        f"There is no pack or shard at {path}, and a web server's folders cannot be listed.\n"
+        "Name the shards by a pattern, such as train-{0000..0099}.tar."
+    )
+
+
+def _on_disk(path: Location, what: str) -> Path:
+    if isinstance(path, Path):
+        return path
+    raise ConfigError(
+        f"{what} cannot be read from {path}.\nRun `stoker pack` on a copy on disk, with pack.to set to a URL."
+    )
+
+
 def _listed_images(
-    root: Path, format: str | None, folders: FolderOptions, options: TableOptions, classes: Sequence[str]
+    root: Location, format: str | None, folders: FolderOptions, options: TableOptions, classes: Sequence[str]
 ) -> Dataset | None:
     """The dataset of shards or tables, or None for one of folders. Class folders go first, unless a column is named."""
     if format in layouts.FORMATS or folders.val_labels or not (root.exists() or is_pattern(root)):
@@ -89,14 +112,14 @@ def _listed_images(
     return None
 
 
-def _holds_classes(root: Path, options: FolderOptions, classes: Sequence[str]) -> bool:
+def _holds_classes(root: Location, options: FolderOptions, classes: Sequence[str]) -> bool:
     with suppress(DataError):
         folders = FolderDataset(root, replace(options, has_labels=True), classes)
         return len(folders.class_names) > 1
     return False
 
 
-def _shards(root: Path, format: str | None) -> Shards | None:
+def _shards(root: Location, format: str | None) -> Shards | None:
     for kind, endings in SHARD_ENDINGS.items():
         if format in (None, kind) and (shards := shards_at(root, endings)):
             paths = [shards.root / file for file in shards.files]
@@ -109,7 +132,7 @@ def _shards(root: Path, format: str | None) -> Shards | None:
     return None
 
 
-def _tables(root: Path, format: str | None, options: TableOptions) -> Tables:
+def _tables(root: Location, format: str | None, options: TableOptions) -> Tables:
     if options.tables:
         return {
             split: root / source if isinstance(source, Path) and (root / source).exists() else _absolute(source)
@@ -137,7 +160,7 @@ def _refuse_table_options(options: TableOptions, beside: str) -> None:
 
 
 def open_own(
-    given: Mapping[str, Indexable], options: ItemOptions, unlabelled: Path | None, classes: Sequence[str]
+    given: Mapping[str, Indexable], options: ItemOptions, unlabelled: Location | None, classes: Sequence[str]
 ) -> Dataset:
     """A user's own datasets, by split."""
     return _with_unlabelled(OwnDatasets(given, options, classes), unlabelled, _without_targets)
@@ -150,7 +173,7 @@ class BoxOptions:
     format: str | None
     named: NamedFiles
     tables: TableOptions
-    unlabelled: Path | None
+    unlabelled: Location | None
     reading: BoxReading
 
 
@@ -158,7 +181,7 @@ def open_boxes(root: Root | None, options: BoxOptions, _classes: Sequence[str]) 
     """The detection dataset under `root`, or in the named files."""
     dataset: Dataset
     with _explained():
-        path = None if root is None else on_disk(root)
+        path = None if root is None else _found(root)
         if path is not None and is_pack(path):
             if any(each for paths in options.named.values() for each in paths):
                 raise ConfigError(f"The pack {path} holds its images and annotations. Leave their paths unset.")
@@ -174,9 +197,14 @@ def open_boxes(root: Root | None, options: BoxOptions, _classes: Sequence[str]) 
     return _with_unlabelled(dataset, options.unlabelled, images_without_boxes)
 
 
-def _box_sources(root: Path | None, options: BoxOptions) -> tuple[str, Sources]:
+def _box_sources(root: Location | None, options: BoxOptions) -> tuple[str, Sources]:
     names_files = any(each for paths in options.named.values() for each in paths)
     format = options.format or ("table" if options.tables.tables else "coco" if names_files else None)
+    if isinstance(root, ObjectPath):
+        is_plain = not names_files and format in (None, "huggingface")
+        if is_plain and (shards := shards_at(root, SHARD_ENDINGS["huggingface"])):
+            return "huggingface", shard_sources(shards, options.tables)
+    root = None if root is None else _on_disk(root, "Boxes that are not in a pack or in Parquet files")
     if root is not None and format is None:
         root, format = _unwrapped(root)
     if names_files and format != "coco":
@@ -234,16 +262,16 @@ MASK_FORMATS = ("masks", "coco", "yolo")
 
 
 def open_masks(
-    root: Root, format: str | None, options: MaskOptions, unlabelled: Path | None, classes: Sequence[str]
+    root: Root, format: str | None, options: MaskOptions, unlabelled: Location | None, classes: Sequence[str]
 ) -> Dataset:
     """The segmentation dataset under `root`."""
     dataset: Dataset
     with _explained():
-        path = on_disk(root)
-        if not path.exists() and unlabelled is not None:
-            dataset = Dataset({})
-        elif is_pack(path):
+        path = _found(root)
+        if is_pack(path):
             dataset = PackDataset(path)
+        elif not (path := _on_disk(path, "Masks that are not in a pack")).exists() and unlabelled is not None:
+            dataset = Dataset({})
         elif format in (None, "masks") and (pairs := find_pairs(path, options.folder)):
             dataset = MaskDataset(path, pairs, options, classes)
         elif format in ("coco", "yolo") or (format is None and _unwrapped(path)[1] in ("coco", "yolo")):
@@ -261,7 +289,7 @@ def open_masks(
 
 
 def open_own_placed(
-    given: Mapping[str, Indexable], options: PlacedOptions, unlabelled: Path | None, classes: Sequence[str]
+    given: Mapping[str, Indexable], options: PlacedOptions, unlabelled: Location | None, classes: Sequence[str]
 ) -> Dataset:
     """A user's own datasets with boxes or masks, by split."""
     read = images_without_boxes if options.task == "detection" else _without_targets
@@ -281,11 +309,11 @@ def _explained() -> Iterator[None]:
         raise DataError(f"Cannot read {error.filename}: {error.strerror}.\nCheck root and its permissions.") from error
 
 
-def _with_unlabelled(dataset: Dataset, folder: Path | None, read: Callable[[Path], Split]) -> Dataset:
+def _with_unlabelled(dataset: Dataset, folder: Location | None, read: Callable[[Location], Split]) -> Dataset:
     if folder is not None:
         dataset.add_split("unlabelled", partial(read, folder))
     return dataset
 
 
-def _without_targets(folder: Path) -> Split:
+def _without_targets(folder: Location) -> Split:
     return Split(images_in(folder))

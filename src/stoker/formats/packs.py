@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,9 @@ from stoker.formats.boxes.dataset import split_of_boxes
 from stoker.formats.dataset import Dataset, Split
 from stoker.formats.folders.dataset import FolderOptions, one_class_error
 from stoker.formats.folders.label_files import read_label_file
-from stoker.stores.packs.reader import REMEDY, Pack, PackedSplit
+from stoker.stores.locations import Location
+from stoker.stores.packs.index import REMEDY
+from stoker.stores.packs.reader import Pack
 from stoker.targets import categories
 from stoker.targets.annotations import Annotations
 from stoker.targets.base import Field
@@ -44,7 +45,7 @@ def index_of(dataset: Dataset) -> tuple[dict[str, object], dict[str, np.ndarray]
 class PackDataset(Dataset):
     """A dataset as it was when it was packed. Of `options`, a label file and a `format` still count."""
 
-    def __init__(self, root: Path, options: FolderOptions | None = None, classes: Sequence[str] = ()) -> None:
+    def __init__(self, root: Location, options: FolderOptions | None = None, classes: Sequence[str] = ()) -> None:
         self.pack, self._options = Pack(root), options or FolderOptions()
         about = self.pack.about
         self.description = f"a pack ({about['settings']['mode']})"
@@ -68,10 +69,11 @@ class PackDataset(Dataset):
             raise one_class_error(self.pack.root, name, "split_folders", None)
 
     def _read(self, name: str) -> Split:
-        store = PackedSplit(self.pack, name)
+        store = self.pack.split(name)
         try:
             target, columns = self._fields(name) if self.pack.version > 1 else (self._target_of_version_1(name), {})
-            return split_of_boxes(store, target) if isinstance(target, Boxes) else Split(store, target, columns)
+            split = split_of_boxes(store, target) if isinstance(target, Boxes) else Split(store, target, columns)
+            return split.changed(ids=self.pack.ids[: len(store)])
         except (LookupError, ValueError, TypeError) as error:
             raise DataError(
                 f"The {name} targets in the pack {self.pack.root} are not valid: {error}.\n{REMEDY}"
@@ -96,8 +98,8 @@ class PackDataset(Dataset):
     def _annotations(self, name: str) -> Annotations:
         return Annotations.from_arrays(self.pack.arrays(f"{name}/boxes/"))
 
-    def _label_val_anew(self, label_file: Path, classes: Sequence[str]) -> None:
-        store = PackedSplit(self.pack, "val") if "val" in self.split_names else None
+    def _label_val_anew(self, label_file: Location, classes: Sequence[str]) -> None:
+        store = self.pack.split("val") if "val" in self.split_names else None
         if store is None or np.count_nonzero(store.names.group_sizes) > 1:
             raise ConfigError(
                 f"val_labels is set, but the pack {self.pack.root} has no flat val split.\nLeave it unset."

@@ -33,6 +33,10 @@ class KeptImages:
     def __reduce__(self) -> tuple[type, tuple[int, int]]:
         return KeptImages, (self._capacity, self._count)
 
+    def holds(self, ids: Ids) -> NDArray[np.bool_]:
+        with self._lock:
+            return np.zeros(len(ids), np.bool_) if self._pixels is None else self._entries["is_kept"][ids]
+
     def fetch(self, store: Store, ids: Ids, keys: NDArray[np.uint64], decoding: Decoding) -> Iterator[Fetched]:
         """As `fetching.fetch`. An image whose file has changed is decoded again."""
         versions = None if self.has_given_up else store.versions(ids)

@@ -33,7 +33,9 @@ def bad_images(store: Store, decoding: Decoding) -> dict[int, str]:
 
 def _decode_all(store: Store, decoding: Decoding) -> Arrays:
     faults: dict[int, str] = {}
-    for found in map_on_all_cores(lambda part: _faults(store, part, decoding), len(store), "Checking the images"):
+    for found in map_on_all_cores(
+        lambda part: _faults(store, part, decoding), len(store), "Checking the images", waits=store.is_remote
+    ):
         faults |= found
     return {"files": np.array(list(faults), np.int64), "causes": np.array(list(faults.values()), np.str_)}
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -17,8 +17,10 @@ from stoker.images.decoding import Decoding
 from stoker.images.fetching import Begun, Fetched, fetch, read_ahead
 from stoker.images.kept import KeptImages
 from stoker.images.rendering import Painting, grey_image
-from stoker.loading.remembered import PixelMemory
+from stoker.loading.remembered import Key, PixelMemory
 from stoker.plans import Plan
+from stoker.stores.objects.windows import Window
+from stoker.stores.placed import PlacedStore
 from stoker.targets.base import Field, Ids
 from stoker.transforms.floats import widened
 from stoker.transforms.pipeline import Keys, Pipeline
@@ -39,6 +41,7 @@ class Chunk(NamedTuple):
     sizes: list[int]
     turn: int  # of the first batch; it goes up by one with each step and each epoch
     notes: Notes | None = None  # once it is built
+    window: Window | None = None  # until then, if its images come from a bucket
 
     @property
     def bounds(self) -> list[tuple[int, int]]:
@@ -116,13 +119,28 @@ class BatchBuilder:
         """Whether building is slow in Python, and so belongs in processes."""
         return any(pipeline.holds_gil for pipeline in self.pipelines) or self.split.store.holds_gil
 
+    def for_chunk(self, chunk: Chunk) -> Self:
+        """The builder that takes its images from the chunk's window, if that has one."""
+        if chunk.window is None:
+            return self
+        split = self.split.changed()
+        assert isinstance(split.store, PlacedStore)
+        split.store = split.store.served_by(chunk.window)
+        return replace(self, split=split)
+
+    def not_in_memory(self, ids: Ids) -> Ids:
+        """Those of these samples whose pixels have not been kept."""
+        if self.kept_images:
+            return ids[~self.kept_images.holds(ids)]
+        return self.memory.lacking(self.memory_name, ids) if self.memory else ids
+
     def build(self, chunk: Chunk, whole: Part | None = None) -> Built:
         """The chunk with its notes, and its arrays: each view's pixels, those of the form, and perhaps ids."""
-        rendered = self.render(chunk, whole)
+        rendered = self.for_chunk(chunk).render(chunk, whole)
         arrays, notes = self.form.arrays(rendered)
         if self.with_ids:
             arrays.append(chunk.ids)
-        return chunk._replace(notes=notes), (*rendered.views, *arrays)
+        return chunk._replace(notes=notes, window=None), (*rendered.views, *arrays)
 
     def render(self, chunk: Chunk, whole: Part | None = None) -> Rendered:
         """Fetch, plan and render a chunk, unless that was done in parts, and have its fields follow the plan."""
@@ -187,7 +205,7 @@ class BatchBuilder:
         views = [pipeline.augment(room, keys)[0] for pipeline, room in zip(self.pipelines, rooms, strict=True)]
         return Part(views, plan, values)
 
-    def _memory_key(self, ids: Ids) -> Hashable:
+    def _memory_key(self, ids: Ids) -> Key:
         return self.memory_name, ids.tobytes()
 
     def _firsts(self, ids: Ids) -> NDArray[np.bool_]:

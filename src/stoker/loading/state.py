@@ -15,6 +15,7 @@ _FIXED = {
     "dataset": ("dataset", "Use the data that it was trained on"),
     "split": ("split", "Use the same split, val_size, fold, group_by and split_seed"),
     "shuffle": ("shuffling", "Set shuffle={saved}"),
+    "blocks": ("shuffling by blocks", "Use the same shuffle and block_size"),
     "weights": ("weighting", "Use the same weights"),
     "repeats": ("number of repeats", "Set repeats={saved}"),
     "is_grouped": ("grouping by aspect", "Use the same recipe"),
@@ -44,6 +45,7 @@ class _State(msgspec.Struct):
     root: str = ""
     repeats: Count = 1
     is_grouped: bool = False
+    blocks: Count | None = None
 
 
 def state_of(identity: Mapping[str, object], seed: int, global_batch_size: int) -> dict[str, Any]:
@@ -72,7 +74,7 @@ def check_state(saved: Any) -> None:
 
 def check_resumable(saved: Mapping[str, Any], current: Mapping[str, Any], *, mid_epoch: bool) -> None:
     """Refuse to go on from `saved` with anything that would change which samples come next."""
-    saved, current = ({"repeats": 1, "is_grouped": False, **state} for state in (saved, current))
+    saved, current = ({"repeats": 1, "is_grouped": False, "blocks": None, **state} for state in (saved, current))
     for key, (name, remedy) in _FIXED.items():
         if saved[key] != current[key]:
             raise ResumeError(

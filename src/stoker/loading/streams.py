@@ -11,9 +11,11 @@ import torch
 
 from stoker.loading.builder import Batch, BatchBuilder, Built, Chunk
 from stoker.loading.order import Order
+from stoker.loading.reading_ahead import ReadingAhead
 from stoker.loading.sharding import Shard, batch_bounds
 from stoker.loading.sharing import SharedChunk, Task
 from stoker.loading.transfer import Transfer
+from stoker.stores.placed import PlacedStore
 from stoker.workers import SPARE_TASKS, WorkerProcesses, map_ahead
 
 # Enough to hide each call's cost. From 500 samples NumPy would give up the GIL for every small step of the draws.
@@ -70,6 +72,10 @@ class BatchStream:
         self.workers = workers
         self.delivery = delivery
         self._starts, self._sizes = batch_bounds(order.length, batch_size, shard, drop_last=drop_last, name=order.name)
+        store = builder.split.store
+        self._reads_ahead = isinstance(store, PlacedStore) and (store.is_remote or order.block_size is not None)
+        self._reading_memory = memory // 2
+        memory -= self._reading_memory if store.is_remote else 0
         pixels = sum(max(math.prod(each.read_size), math.prod(each.size)) for each in builder.pipelines)
         samples = PER_SAMPLE_CHUNK if builder.holds_gil else CHUNK_SAMPLES
         if builder.pipeline.needs_whole_batches or not builder.form.has_rows_for_samples:
@@ -105,7 +111,16 @@ class BatchStream:
         return len(self._sizes)
 
     def batches(self, epoch: int, first_step: int) -> Generator[object, None, None]:
-        delivery, chunks = self.delivery, self._chunks(epoch, first_step)
+        chunks = self._chunks(epoch, first_step)
+        if not self._reads_ahead:
+            yield from self._built(chunks)
+            return
+        with closing(ReadingAhead(self.builder, self.batch_size, self.order.block_size, self._reading_memory)) as ahead:
+            chunks = ahead.chunks(chunks, epoch)
+            yield from self._built(map_ahead(ahead.arrived, chunks, 1, ahead=1) if self._processes else chunks)
+
+    def _built(self, chunks: Iterator[Chunk]) -> Generator[object, None, None]:
+        delivery = self.delivery
         if self._processes:
             prepared = map_ahead(self._prepare, self._processes.map_ahead(chunks, self._chunks_ahead), 1, ahead=1)
         else:
@@ -130,7 +145,7 @@ class BatchStream:
         def tasks() -> Iterator[Task]:
             for number, chunk in enumerate(chunks):
                 size = part_size if number else self._part_size(samples, self.workers)
-                yield from SharedChunk(self.builder, chunk, size).tasks()
+                yield from SharedChunk(self.builder.for_chunk(chunk), chunk, size).tasks()
 
         def run(task: Task) -> Prepared | None:
             built = task()
@@ -149,11 +164,14 @@ class BatchStream:
         return chunk, self.delivery.transfer.pin(batches) if self.delivery.transfer else batches
 
     def _chunks(self, epoch: int, first_step: int) -> Iterator[Chunk]:
-        ids, keys = self.order.samples(epoch, self.global_batch_size)
-        for step in range(first_step, len(self), self._steps_per_chunk):
-            starts, sizes = (column[step : step + self._steps_per_chunk] for column in (self._starts, self._sizes))
-            places = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
-            yield Chunk(ids[places], keys[places], sizes.tolist(), epoch + step)
+        sizes = self._sizes[first_step:]
+        ends = sizes.cumsum()
+        places = np.repeat(self._starts[first_step:] - ends + sizes, sizes) + np.arange(sizes.sum())
+        ids, keys = self.order.samples(epoch, self.global_batch_size, places)
+        for step in range(0, len(sizes), self._steps_per_chunk):
+            own = sizes[step : step + self._steps_per_chunk].tolist()
+            rows = slice(ends[step] - own[0], ends[step + len(own) - 1])
+            yield Chunk(ids[rows].copy(), keys[rows].copy(), own, epoch + first_step + step)
 
 
 class ScheduledStream:

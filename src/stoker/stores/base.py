@@ -5,7 +5,6 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,9 @@ from torch import Tensor
 
 from stoker.errors import DataError, ImageError
 from stoker.stores.bundles import Bundle
+from stoker.stores.locations import Location
 from stoker.stores.names import Names
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.packs.format import PackedImage
 
 Stored = bytes | bytearray | memoryview | str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | PackedImage
@@ -39,7 +40,7 @@ class Store(ABC):
         draws_at_random: whether what `fetch` gives may depend on the keys.
     """
 
-    root: Path | None = None
+    root: Location | None = None
     holds_gil = False
     draws_at_random = False
 
@@ -62,6 +63,10 @@ class Store(ABC):
     def is_slow(self) -> bool:
         """Whether `read_bundle` has been waiting so long that it should run ahead of decoding."""
         return False
+
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.root, ObjectPath)
 
     def values_of(self, samples: Sequence[int]) -> list[Mapping[str, object]]:
         """The values that `fetch` would give with these images, or an empty list if it gives none."""

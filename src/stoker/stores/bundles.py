@@ -35,7 +35,7 @@ class Bundle(NamedTuple):
     is_intact: Callable[[], bool] = bool
 
     @classmethod
-    def of(cls, contents: Sequence[bytes | bytearray | None]) -> Self:
+    def of(cls, contents: Sequence[bytes | bytearray | memoryview | None]) -> Self:
         data = bytearray().join([*filter(None, contents), bytes(MARGIN)])
         sizes = np.array([len(each) if each else -1 for each in contents])
         return cls(np.frombuffer(data, np.uint8), starts_in_turn(sizes), sizes)

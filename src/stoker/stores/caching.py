@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.storage import cache_folder, locked, remove_drafts, replacing, warn_cache_is_unwritable
-from stoker.stores.array_files import read_arrays
+from stoker.stores.array_files import MAPPED_BYTES, read_arrays, write_arrays
 
 Arrays = dict[str, np.ndarray]
 
@@ -33,7 +33,8 @@ def cached_arrays(path: Path, is_fresh: Callable[[Arrays], bool], make: Callable
             return make()
         if (arrays := _load(path, is_fresh)) is None:
             arrays = make()
-            _save(path, arrays)
+            if _save(path, arrays) and any(array.nbytes >= MAPPED_BYTES for array in arrays.values()):
+                return _load(path, lambda _: True) or arrays  # so that this process shares them too
         return arrays
 
 
@@ -52,10 +53,12 @@ def _load(path: Path, is_fresh: Callable[[Arrays], bool]) -> Arrays | None:
         return None
 
 
-def _save(path: Path, arrays: Arrays) -> None:
+def _save(path: Path, arrays: Arrays) -> bool:
     try:
         remove_drafts(path)
         with replacing(path) as draft:
-            np.savez(draft, allow_pickle=False, **arrays)
+            write_arrays(draft, arrays)
     except OSError as error:
         warn_cache_is_unwritable(error)
+        return False
+    return True

@@ -4,8 +4,9 @@ import math
 import os
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from stoker.errors import BadImageError
 from stoker.kernels.reading import FILE, NO_ROOM, UNREAD, WHOLE_FILE, c_paths, read_files
 from stoker.stores.bundles import BUNDLE_BYTES, Bundle, room_for
+from stoker.stores.spans import Extent, spans_of
+from stoker.stores.stamps import stamps
 
 Place = tuple[str, int, int | None]  # a path, the offset in it, and the size if that is not all of it
 
@@ -88,6 +91,24 @@ class Disk:
         self._note_waits(files)
         return Bundle(data, files["start"], np.maximum(files["size"], UNREAD))
 
+    def read_one(self, place: Place, limit: int = MAX_FILE_BYTES) -> bytearray:
+        return read_file(*place, limit)
+
+    def stamps(self, paths: Iterable[str]) -> NDArray[np.int64]:
+        return stamps(paths)
+
+    def bytes_held(self, places: Sequence[Place]) -> int:
+        """What is read ahead goes into the system's cache, and not into this process."""
+        return 0
+
+    def read_ahead(self, places: Sequence[Place], checksums: Sequence[int] | None = None) -> None:
+        """Have the system fetch those that are parts of larger files, in a few long reads."""
+        if not hasattr(os, "posix_fadvise"):  # macOS and Windows lack it
+            return
+        for span in spans_of(Extent(path, offset, offset + size) for path, offset, size in places if size):
+            with suppress(OSError), open(span.path, "rb", buffering=0, opener=_open_at_once) as file:
+                os.posix_fadvise(file.fileno(), span.start, span.stop - span.start, os.POSIX_FADV_WILLNEED)
+
     def _note_waits(self, files: NDArray[np.void]) -> None:
         """By the median, as a thread may lose its core during any one read."""
         waits = np.sort(files["nanoseconds"] * 1e-9 - files["size"] * SECONDS_PER_BYTE)
@@ -95,11 +116,11 @@ class Disk:
         self._wait = waits[(len(waits) - 1) // 2]
 
 
-def threads(job: str) -> ThreadPoolExecutor:
+def threads(job: str, most: int = THREADS) -> ThreadPoolExecutor:
     """This process's pool for one kind of waiting. Its threads start only as they are needed."""
-    return _pool(job, os.getpid())
+    return _pool(job, most, os.getpid())
 
 
 @cache
-def _pool(job: str, _process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS, f"stoker-{job}")
+def _pool(job: str, most: int, _process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(most, f"stoker-{job}")

@@ -11,17 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from stoker.stores.base import Store
 from stoker.stores.bundles import CAN_READ_NATIVELY, Bundle
-from stoker.stores.disks import MAX_FILE_BYTES, Disk, Place, read_file
+from stoker.stores.disks import MAX_FILE_BYTES, Place
+from stoker.stores.locations import Location
 from stoker.stores.names import Names
-from stoker.stores.stamps import MISSING, digest, digests, stamp, stamps
+from stoker.stores.placed import PlacedStore
+from stoker.stores.stamps import MISSING, digest, digests
 
 
-class Files(Store):
+class Files(PlacedStore):
     """The image files at these paths, in this order. They are named from the folder that holds them all."""
-
-    root: Path
 
     def __init__(self, paths: Iterable[str | os.PathLike[str]]) -> None:
         full_paths = [os.path.abspath(path) for path in paths]  # noqa: PTH100 (a Path for each is slow)
@@ -33,23 +32,19 @@ class Files(Store):
         return len(self.names)
 
     def read(self, sample: int, limit: int = MAX_FILE_BYTES) -> bytearray:
-        return read_file(*self.locate(sample), limit)
+        return self._volume.read_one(self.locate(sample), limit)
 
     def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
-        return self._disk.read(self.places(ids)) if CAN_READ_NATIVELY and not self._reads_its_own_way else None
+        return self._volume.read(self.places(ids)) if CAN_READ_NATIVELY and not self._reads_its_own_way else None
 
     @property
     def is_slow(self) -> bool:
-        return self._disk.is_slow
+        return self._volume.is_slow
 
     @property
     def _reads_its_own_way(self) -> bool:
         """As a user's subclass may."""
         return type(self).read is not Files.read
-
-    @cached_property
-    def _disk(self) -> Disk:
-        return Disk()
 
     def name(self, sample: int) -> str:
         return self.names[sample]
@@ -57,27 +52,23 @@ class Files(Store):
     def describe(self, sample: int) -> str:
         return str(self.root / self.name(sample))
 
-    def locate(self, sample: int) -> Place:
-        return self.places(np.array([sample]))[0]
-
     def places(self, ids: NDArray[np.int64]) -> list[Place]:
-        """Where these images' bytes are."""
         root = str(self.root)
         return [(f"{root}/{self.name(sample)}", 0, None) for sample in ids.tolist()]
 
     def version(self, ids: NDArray[np.int64] | None = None) -> int:
         if ids is None:
-            return digest(stamps(self._paths_on_disk()))
-        return digest(stamps(dict.fromkeys(path for path, _, _ in self.places(ids))))
+            return digest(self._volume.stamps(self._paths_on_disk()))
+        return digest(self._volume.stamps(dict.fromkeys(path for path, _, _ in self.places(ids))))
 
     def versions(self, ids: NDArray[np.int64]) -> NDArray[np.uint64] | None:
         if self._reads_its_own_way:
             return None
-        return digests(stamps(path for path, _, _ in self.places(ids)))
+        return digests(self._volume.stamps(path for path, _, _ in self.places(ids)))
 
     def source_of(self, sample: int) -> int:
         path, offset, _ = self.locate(sample)
-        return xxh3_64_intdigest(ascii((path, offset, *stamp(path))).encode())
+        return xxh3_64_intdigest(ascii((path, offset, *self._volume.stamps([path])[0].tolist())).encode())
 
     def _paths_on_disk(self) -> Iterator[str]:
         return (f"{self.root}/{name}" for name in self.names)
@@ -93,7 +84,7 @@ class Listing(Files):
         watched, stamps: the paths whose change would change the listing, and their stamps when it was made.
     """
 
-    root: Path
+    root: Location
     names: Names = field()
     tars: NDArray[np.str_]
     extents: NDArray[np.int64]
@@ -105,7 +96,7 @@ class Listing(Files):
         extents = self.extents[files] if len(self.extents) else self.extents
         return replace(self, names=self.names.take(files), extents=extents)
 
-    def broken_links(self) -> list[Path]:
+    def broken_links(self) -> list[Location]:
         """The links that led nowhere when it was made, other than those named like images."""
         return [self.root / path for path in self.watched[(self.stamps == MISSING).all(1)].tolist()]
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,10 +12,11 @@ from stoker.errors import BadImageError
 from stoker.extras import extra
 from stoker.kernels.snappy import expand_all
 from stoker.stores.bundles import BUNDLE_BYTES, CAN_READ_NATIVELY, Bundle, room_for
-from stoker.stores.disks import MAX_FILE_BYTES, Place, read_file
+from stoker.stores.disks import MAX_FILE_BYTES, Place
 from stoker.stores.files import Files, Listing
+from stoker.stores.locations import Location, Volume
 from stoker.stores.names import Names
-from stoker.stores.stamps import Stamp, stamp
+from stoker.stores.stamps import digests
 
 OWN_FILE, WHOLE = -1, -1
 CODECS = ("uncompressed", "snappy", "zstd", "gzip", "brotli", "lz4_raw")  # as pyarrow names them
@@ -39,7 +39,7 @@ class Members(Files):
         compression: a `COMPRESSION` for each, or empty if none is compressed.
     """
 
-    root: Path
+    root: Location
     names: Names = field()
     containers: NDArray[np.str_]
     extents: NDArray[np.void]
@@ -61,7 +61,7 @@ class Members(Files):
         return cls(root=listing.root, names=names, containers=containers, extents=extents)
 
     @classmethod
-    def from_arrays(cls, root: Path, arrays: Mapping[str, np.ndarray]) -> Self:
+    def from_arrays(cls, root: Location, arrays: Mapping[str, np.ndarray]) -> Self:
         own = {name: arrays[name] for name in ("containers", "extents", "compression")}
         return cls(root=root, names=Names.from_arrays(arrays), **own)
 
@@ -89,8 +89,10 @@ class Members(Files):
             return super().read(sample, limit)
         place, length = self.locate(sample), min(length, limit)
         if codec != SNAPPY:
-            return bytearray(_page(place, stamp(place[0]), CODECS[codec], expanded)[skip : skip + length])
-        bundle = _expanded(Bundle.of([read_file(*place)]), np.array([skip]), np.array([length]))
+            version = int(digests(self._volume.stamps([place[0]]))[0])
+            page = _expanded_page(_Page(place, version, CODECS[codec], expanded, self._volume))
+            return bytearray(page[skip : skip + length])
+        bundle = _expanded(Bundle.of([self._volume.read_one(place)]), np.array([skip]), np.array([length]))
         if bundle.sizes[0] < 0:
             raise BadImageError("its compressed bytes are damaged")
         return bytearray(bundle.contents(0))
@@ -99,13 +101,13 @@ class Members(Files):
         if not CAN_READ_NATIVELY:
             return None
         if not len(self.compression):
-            return self._disk.read(self.places(ids))
+            return self._volume.read(self.places(ids))
         rows = self.compression[ids]
         if (rows["codec"] != SNAPPY).any():
             return None
         skips, lengths = rows["skip"].astype(np.int64), rows["length"].astype(np.int64)
         count = max(1, int((skips + lengths).cumsum().searchsorted(BUNDLE_BYTES)))
-        bundle = self._disk.read(self.places(ids[:count]))
+        bundle = self._volume.read(self.places(ids[:count]))
         return _expanded(bundle, skips[: len(bundle.sizes)], lengths[: len(bundle.sizes)])
 
     @property
@@ -133,9 +135,18 @@ def decompressed(contents: bytes | bytearray, codec: str, size: int) -> bytes:
     return extra("pyarrow", "Parquet").decompress(contents, size, codec, asbytes=True)
 
 
+@dataclass(frozen=True)
+class _Page:
+    place: Place
+    version: int
+    codec: str
+    size: int
+    volume: Volume = field(compare=False)
+
+
 @lru_cache(KEPT_PAGES)
-def _page(place: Place, _version: Stamp, codec: str, size: int) -> bytes:
+def _expanded_page(page: _Page) -> bytes:
     try:
-        return decompressed(read_file(*place), codec, size)
+        return decompressed(page.volume.read_one(page.place), page.codec, page.size)
     except OSError as error:
         raise BadImageError(f"its compressed bytes are damaged ({error})") from error

@@ -13,7 +13,9 @@ from tqdm import tqdm
 from stoker.errors import DataError
 from stoker.stores.caching import Arrays, cache_path, cached_arrays
 from stoker.stores.files import Listing
+from stoker.stores.locations import Location, entries_in, location
 from stoker.stores.names import Names
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.stamps import Stamp, stamp, stamps, wait_out_tick
 from stoker.stores.tars import ReadAt, members, reading
 
@@ -41,11 +43,15 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS) and not name.startswith(".")
 
 
-def list_images(root: Path) -> Listing:
+def list_images(root: Location) -> Listing:
     """All images under a folder or in an uncompressed tar, tars within them included."""
 
     def is_fresh(saved: Arrays) -> bool:
-        paths = (f"{root}/{part}" if part else root for part in saved["watched"].tolist())  # a Path for each is slow
+        if isinstance(root, ObjectPath):
+            return np.array_equal(saved["stamps"], [_stamp_of_all(root)])
+        paths = (
+            f"{root}/{part}" if part else root for part in saved["watched"].tolist()
+        )  # a Location for each is slow
         return np.array_equal(stamps(paths), saved["stamps"])
 
     if not root.is_dir() and not (root.is_file() and root.suffix.lower() == ".tar"):
@@ -56,7 +62,7 @@ def list_images(root: Path) -> Listing:
     return Listing(root=root, names=Names.from_arrays(arrays), **own)
 
 
-def _not_a_folder(root: Path) -> str:
+def _not_a_folder(root: Location) -> str:
     if not root.exists():
         return f"There is no {root}.\nCheck the path."
     if is_image(root.name):
@@ -64,8 +70,13 @@ def _not_a_folder(root: Path) -> str:
     return f"{root} is neither a folder nor a plain .tar file.\nIf it is an archive, unpack it and name the folder."
 
 
+def _stamp_of_all(root: ObjectPath) -> Stamp:
+    """A bucket's folders have no stamps, so one stands for all that is under the root."""
+    return root.stamp if root.is_file() else (0, root.bucket.catalogue(root.key).digest(root.key) >> 1, 0)
+
+
 class _Scan:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Location) -> None:
         self.root = root
         self.stamps: dict[str, Stamp] = {}
 
@@ -101,16 +112,19 @@ class _Scan:
         }
 
     def _watch(self, relative: str) -> None:
-        self.stamps[relative] = stamp(self.root / relative)
-        wait_out_tick(self.stamps[relative])
+        if isinstance(self.root, Path):
+            self.stamps[relative] = stamp(self.root / relative)
+            wait_out_tick(self.stamps[relative])
+        elif not relative:
+            self.stamps[relative] = _stamp_of_all(self.root)
 
-    def _folder(self, relative: str, lineage: tuple[Path, ...]) -> Iterator[_Group]:
+    def _folder(self, relative: str, lineage: tuple[Location, ...]) -> Iterator[_Group]:
         """`lineage` ends with the folder's real path, after those of the folders that led to it.
 
         Inode numbers would be shorter, but some network file systems give 0 for all of them.
         """
         self._watch(relative)
-        with os.scandir(self.root / relative) as found:
+        with entries_in(self.root / relative) as found:
             entries = sorted((entry for entry in found if not is_hidden(entry.name)), key=attrgetter("name"))
         images, others = [], []
         for entry in entries:
@@ -124,7 +138,7 @@ class _Scan:
             name = entry.name
             path = f"{relative}/{name}" if relative else name
             if name in folders:
-                real = Path(entry.path).resolve() if entry.is_symlink() else lineage[-1] / name
+                real = location(entry.path).resolve() if entry.is_symlink() else lineage[-1] / name
                 if real not in lineage:  # or it is a link to a folder above it
                     yield from self._folder(path, (*lineage, real))
             elif not entry.is_file():

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from stoker.errors import DataError
+from stoker.stores.locations import Location
 
 ReadAt = Callable[[int, int], bytes]  # takes an offset and a size, and gives fewer bytes at the file's end
 
@@ -24,7 +24,7 @@ class Member(NamedTuple):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[tuple[ReadAt, int]]:
+def reading(path: Location) -> Iterator[tuple[ReadAt, int]]:
     """A way to read parts of a file, and its size."""
     with path.open("rb", buffering=0) as file:
 

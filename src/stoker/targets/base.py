@@ -96,7 +96,7 @@ class Field(ABC):
 
     def checksum(self) -> int:
         """A CRC-32 of the targets, for noticing other data on a resume."""
-        return zlib.crc32(np.ascontiguousarray(self.dense()).tobytes())
+        return zlib.crc32(np.ascontiguousarray(self.dense()).ravel().view(np.uint8).data)
 
     def fingerprint(self) -> str:
         """Whatever a resume must compare beyond `checksum`."""

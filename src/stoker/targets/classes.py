@@ -18,7 +18,10 @@ class _Labels(Field):
 
     def __init__(self, labels: ArrayLike, names: Iterable[object] | None) -> None:
         given = np.asarray(labels)
-        if given.ndim != 1 or given.dtype.kind not in "iubf" or not np.isfinite(given).all() or (given % 1).any():
+        are_whole = given.dtype.kind in "iub" or (
+            given.dtype.kind == "f" and np.isfinite(given).all() and not (given % 1).any()
+        )
+        if given.ndim != 1 or not are_whole:
             raise ConfigError("Labels must be whole numbers. For names, use from_names; for measures, Numbers.")
         self.labels = given.astype(np.int64, copy=False)
         highest = int(self.labels.max(initial=NO_CLASS))

@@ -86,7 +86,7 @@ def _read_images(split: Split, decoding: Decoding, name: str, report: SplitRepor
         return part
 
     moments = Moments()
-    for part in map_on_all_cores(read, len(split.ids), f"Reading {name}"):
+    for part in map_on_all_cores(read, len(split.ids), f"Reading {name}", waits=store.is_remote):
         moments.merge(part.moments)
         report.unreadable |= part.unreadable
         report.damaged |= part.damaged

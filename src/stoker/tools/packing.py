@@ -1,6 +1,7 @@
 """Write a DataModule's dataset as a pack."""
 
 import logging
+import math
 import shutil
 from bisect import bisect_right
 from itertools import accumulate
@@ -18,10 +19,14 @@ from stoker.errors import BadImageError, ConfigError, DataError, ImageError
 from stoker.formats.dataset import Split
 from stoker.formats.packs import PackDataset, index_of
 from stoker.images.encoding import Encoder
-from stoker.storage import locked, user_path
+from stoker.storage import locked
+from stoker.stores.caching import cache_path
+from stoker.stores.locations import Location, entries_in, is_inside
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.packs.format import MANIFEST, UNFINISHED, Encoded, Encoding
 from stoker.stores.packs.reader import Pack
-from stoker.stores.packs.writer import PackWriter
+from stoker.stores.packs.writer import SHARD_BYTES, PackWriter
+from stoker.stores.roots import user_location
 from stoker.stores.scanning import is_hidden
 from stoker.workers import map_ahead, map_on_all_cores
 
@@ -32,8 +37,8 @@ MAX_SAMPLES = 500  # for the estimate of the size
 
 def pack(
     data: StokerDataModule, to: PathLike, mode: str = "exact", max_side: int | None = None, quality: int | None = None
-) -> Path:
-    """Write all the splits of a DataModule's dataset into the folder `to`, which then serves as a `root`.
+) -> Path | str:
+    """Write all the splits of a DataModule's dataset into the folder or the URL `to`, which then serves as a `root`.
 
     Called again, it goes on with an unfinished pack, and leaves a finished one as it is.
 
@@ -42,26 +47,36 @@ def pack(
         max_side: for `jpeg` and `raw`: larger images are scaled down to it.
         quality: for `jpeg`, from 1 to 100. By default 90.
     """
-    encoder, root, contents = Encoder(mode, max_side, quality), user_path(to), data.contents
+    encoder, contents = Encoder(mode, max_side, quality), data.contents
+    root = user_location(to, getattr(data, "storage_options", None))
     if contents.dataset.why_not_packed:
         raise ConfigError(contents.dataset.why_not_packed)
     for store in contents.dataset.stores():
         for source in filter(None, (store.root, contents.dataset.root)):
-            if root.resolve().is_relative_to(source.resolve()):
+            if is_inside(root.resolve(), source.resolve()):
                 raise ConfigError(f"The pack would be inside the dataset {source}. Choose a folder outside it.")
+    folder = root if isinstance(root, Path) else cache_path("uploads", root).with_suffix("")
     with locked(
-        root / "pack", "Free some space or choose another folder, and pack again: it goes on where it stopped."
+        folder / "pack", "Free some space or choose another folder, and pack again: it goes on where it stopped."
     ):
         packer = _Packer(contents, encoder)
-        if (root / MANIFEST).exists() and not (root / UNFINISHED).exists():
+        if (root / UNFINISHED).is_file() or _is_empty(root):
+            packer.write(folder, root if isinstance(root, ObjectPath) else None)
+        elif (root / MANIFEST).is_file():
             packer.check_is_same(PackDataset(root))
-        elif not (root / UNFINISHED).exists() and not all(is_hidden(path.name) for path in root.iterdir()):
-            raise ConfigError(f"{root} is not empty.\nChoose a new folder for the pack.")
         else:
-            packer.write(root)
-    size = sum(path.stat().st_size for path in root.iterdir())
-    log.info("The pack %s holds %s images in %s.", root, f"{packer.count:,}", tqdm.format_sizeof(size, "B"))
-    return root
+            raise ConfigError(f"{root} is not empty.\nChoose a new folder for the pack.")
+    written = Pack(user_location(to, getattr(data, "storage_options", None)))  # a bucket is seen anew
+    if bad := np.count_nonzero(written.records["encoding"] == Encoding.BAD):
+        log.warning("%d images cannot be read. Use the pack with on_bad_image=skip, which lists them.", bad)
+    size = tqdm.format_sizeof(sum(written.about["shards"]), "B")
+    log.info("The pack %s holds %s images in %s.", root, f"{packer.count:,}", size)
+    return root if isinstance(root, Path) else str(to)
+
+
+def _is_empty(root: Location) -> bool:
+    with entries_in(root) as entries:
+        return all(is_hidden(entry.name) for entry in entries)
 
 
 class _Packer:
@@ -78,12 +93,15 @@ class _Packer:
             conversion = {"bit_depth": contents.base_decoding.bit_depth, "alpha": contents.base_decoding.alpha}
             self._settings |= {name: value for name, value in conversion.items() if value is not None}
 
-    def write(self, root: Path) -> None:
-        with PackWriter(root, self._settings, self._source) as writer:
+    def write(self, root: Path, bucket: ObjectPath | None) -> None:
+        with PackWriter(root, self._settings, self._source, bucket) as writer:
             left = range(writer.count, self.count)
-            self._check_space(root, left)
+            self._check_space(root, left, SHARD_BYTES if bucket else math.inf)
             for records in map_on_all_cores(
-                lambda part: [self._encode(left[row]) for row in part], len(left), f"Packing {root}"
+                lambda part: [self._encode(left[row]) for row in part],
+                len(left),
+                f"Packing {bucket or root}",
+                waits=any(split.store.is_remote for split in self._splits),
             ):
                 for record in records:
                     writer.add(*record)
@@ -91,8 +109,6 @@ class _Packer:
                 self._about | {"settings": self._settings, "has_named_splits": self._contents.dataset.has_named_splits},
                 self._arrays,
             )
-        if bad := np.count_nonzero(Pack(root).records["encoding"] == Encoding.BAD):
-            log.warning("%d images cannot be read. Use the pack with on_bad_image=skip, which lists them.", bad)
 
     def check_is_same(self, packed: PackDataset) -> None:
         about, arrays = index_of(packed)
@@ -107,12 +123,11 @@ class _Packer:
                 "Delete it, or choose another folder."
             )
 
-    def _check_space(self, root: Path, records: range) -> None:
+    def _check_space(self, root: Path, records: range, most_held: float) -> None:
         samples = records[:: max(len(records) // MAX_SAMPLES, 32)]
         sizes = list(map_ahead(lambda record: len(self._encode(record)[0].contents), samples, joblib.cpu_count()))
-        needed = len(records) * (sum(sizes) / max(len(sizes), 1) + 80) + sum(
-            each.nbytes for each in self._arrays.values()
-        )
+        images = len(records) * sum(sizes) / max(len(sizes), 1)
+        needed = min(images, most_held) + 80 * len(records) + sum(each.nbytes for each in self._arrays.values())
         free = shutil.disk_usage(root).free
         amounts = f"about {tqdm.format_sizeof(needed, 'B')}, and {tqdm.format_sizeof(free, 'B')} are free"
         if needed > free:

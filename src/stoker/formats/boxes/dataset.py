@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from pathlib import Path
 
 from stoker.formats.boxes.indexing import BoxReading, BoxSource, load_annotations, without_boxes
 from stoker.formats.dataset import Dataset, Split
 from stoker.formats.folders.dataset import images_in
 from stoker.stores.base import Store
+from stoker.stores.locations import Location
 from stoker.targets import categories
 from stoker.targets.boxes import Boxes, boxes_in
 
@@ -20,7 +20,7 @@ def split_of_boxes(store: Store, boxes: Boxes) -> Split:
     return split
 
 
-def images_without_boxes(folder: Path) -> Split:
+def images_without_boxes(folder: Location) -> Split:
     """A folder of images for a detector to predict on."""
     listing = images_in(folder)
     return split_of_boxes(listing, Boxes.of(without_boxes(listing)))
@@ -29,7 +29,7 @@ def images_without_boxes(folder: Path) -> Split:
 class BoxDataset(Dataset):
     """Images with boxes, in any format."""
 
-    def __init__(self, root: Path | None, description: str, sources: Sources, reading: BoxReading) -> None:
+    def __init__(self, root: Location | None, description: str, sources: Sources, reading: BoxReading) -> None:
         self.root, self.description, self._reading = root, description, reading
         super().__init__({name: partial(self._read, source) for name, source in sources.items()})
         self.task = "detection"

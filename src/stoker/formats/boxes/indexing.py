@@ -16,11 +16,13 @@ from stoker.formats.boxes.records import Records
 from stoker.images.decoding import measure
 from stoker.stores.caching import Arrays, cache_path, cached_for
 from stoker.stores.files import Files, Listing
+from stoker.stores.locations import Location
 from stoker.stores.members import Members
 from stoker.stores.stamps import digest, stamps
 from stoker.targets.annotations import IGNORED_AREA, Annotations
 from stoker.targets.class_maps import normalised
 from stoker.targets.shapes import Runs, Shapes, runs_of
+from stoker.workers import WAITING_THREADS, map_ahead
 
 CACHE_VERSION = 3
 ROUNDING = 0.011  # pixels; COCO's coordinates have two decimals
@@ -40,7 +42,7 @@ class BoxSource(NamedTuple):
     key: object
     version: int
     read: Callable[[], tuple[Records, Listing | Members]]
-    root: Path
+    root: Location
     listing: Listing | None = None
     box_frame: str | None = None
     box_format: str | None = None
@@ -98,8 +100,12 @@ def without_boxes(listing: Listing) -> Annotations:
 
 def _measured(listing: Files, files: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Each file's stored height and width, and whether EXIF swaps them."""
-    progress = tqdm(files.tolist(), f"Measuring {listing.root}", unit=" images", delay=1)
-    headers = np.array([measure(listing, file) if file >= 0 else (0, 0, 1) for file in progress], np.int64)
+
+    def read(file: int) -> tuple[int, int, int]:
+        return measure(listing, file) if file >= 0 else (0, 0, 1)
+
+    measured = map_ahead(read, files.tolist(), WAITING_THREADS if listing.is_remote else 0)
+    headers = np.array(list(tqdm(measured, f"Measuring {listing.root}", len(files), unit=" images", delay=1)), np.int64)
     return headers.reshape(-1, 3)[:, :2], headers.reshape(-1, 3)[:, 2] >= 5
 
 

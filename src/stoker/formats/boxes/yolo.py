@@ -24,6 +24,7 @@ from stoker.formats.folder_names import SPLIT_WORDS
 from stoker.formats.tables.locating import split_of_folder
 from stoker.stores.files import Listing
 from stoker.stores.finding import FileFinder
+from stoker.stores.locations import relative
 from stoker.stores.scanning import list_images
 from stoker.stores.stamps import stamps
 from stoker.stores.texts import decoded, read_text
@@ -154,7 +155,7 @@ def _listed_source(places: list[Path], export: _Export) -> BoxSource:
     files = set(np.flatnonzero(np.repeat(is_named, listing.names.group_sizes)).tolist())
     missing, finder = [], FileFinder(listing.names if lists else ())
     for path in lists:
-        prefix = os.path.relpath(path.parent, listing.root)
+        prefix = relative(path.parent, listing.root)
         for line in filter(None, map(str.strip, read_text(path).splitlines())):
             beside = posixpath.normpath(f"{prefix}/{line}")
             found = [beside] if beside in finder.numbers else finder.candidates(line)

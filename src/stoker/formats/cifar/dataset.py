@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from stoker.errors import DataError
+from stoker.errors import ConfigError, DataError
 from stoker.formats.cifar.shards import CifarShards
 from stoker.formats.cifar.versions import BinaryVersion, PythonVersion, Version
 from stoker.formats.dataset import Dataset, Split
 from stoker.stores.archives import unpacked
-from stoker.stores.roots import Root, on_disk
+from stoker.stores.roots import Root, located
 from stoker.targets.classes import Classes
 
 OFFICIAL_MIRROR = "https://www.cs.toronto.edu/~kriz/"
@@ -98,7 +98,9 @@ class CifarDataset(Dataset):
 
     @cached_property
     def _files(self) -> tuple[Version, Path] | CifarShards:
-        cifar, root = self._cifar, on_disk(self._root)
+        cifar, root = self._cifar, located(self._root)
+        if not isinstance(root, Path):
+            raise ConfigError(f"CIFAR is not read from {root}.\nSet mirrors to download it, or use data=images.")
         try:
             shards = partial(CifarShards.under, [root, root / cifar.name], cifar.python.label_key, self.num_classes)
             found = cifar.find(root) or shards() or cifar.find(self._fetch())

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from stoker.formats.folders import look_alikes
 from stoker.formats.folders.label_files import read_label_file
 from stoker.formats.folders.layouts import LABEL_FILES, Layout, find_layout
 from stoker.stores.files import Listing
+from stoker.stores.locations import Location, is_inside
 from stoker.stores.scanning import list_images
 from stoker.targets.class_maps import are_imagenet1k, in_terms_of, normalised
 from stoker.targets.classes import Classes
@@ -35,14 +35,14 @@ class FolderOptions:
         label_column: the label file's column of classes.
     """
 
-    val_labels: Path | None = None
-    unlabelled: Path | None = None
+    val_labels: Location | None = None
+    unlabelled: Location | None = None
     format: str | None = None
     has_labels: bool = True
     label_column: str | None = None
 
 
-def images_in(path: Path, advice: Callable[[], str | None] = lambda: None) -> Listing:
+def images_in(path: Location, advice: Callable[[], str | None] = lambda: None) -> Listing:
     """The images in a folder or a tar, of which there must be some. `advice` may say what else it holds."""
     listing = list_images(path)
     for link in listing.broken_links():
@@ -55,7 +55,7 @@ def images_in(path: Path, advice: Callable[[], str | None] = lambda: None) -> Li
     return listing
 
 
-def one_class_error(path: Path, name: str, confirmation: str, advice: str | None) -> DataError:
+def one_class_error(path: Location, name: str, confirmation: str, advice: str | None) -> DataError:
     return DataError(
         f"All images in {path} have the one class {name!r}, so any model would score 100%.\n"
         f"{advice or 'Set root to the folder that has a folder for each class.'}\n"
@@ -70,15 +70,15 @@ class FolderDataset(Dataset):
         classes: gives the numbers in a label file their meaning, if there is no train split to do so.
     """
 
-    def __init__(self, root: Path, options: FolderOptions, classes: Sequence[str]) -> None:
+    def __init__(self, root: Location, options: FolderOptions, classes: Sequence[str]) -> None:
         val_labels, unlabelled = options.val_labels, options.unlabelled
         self.layout = find_layout(root, options.format) if root.exists() or unlabelled is None else Layout({})
         self.root, self.paths = root, dict(self.layout.splits)
         self.val_labels = val_labels or self.layout.val_labels
         self._named_val_labels, self._doubts_folders = val_labels, options.format is None
         self._has_labels, self._label_column, self._classes = options.has_labels, options.label_column, classes
-        self._listings: dict[Path, Listing] = {}
-        self._folders: dict[Path, Folder] = {}
+        self._listings: dict[Location, Listing] = {}
+        self._folders: dict[Location, Folder] = {}
         if self._has_labels:
             self._find_unlabelled(unlabelled)
         if val_labels and self.paths and "val" not in self.paths:
@@ -122,7 +122,7 @@ class FolderDataset(Dataset):
         is_labelled = self._has_labels and split != "unlabelled"
         return Split(self.listing(split), self._classes_of(split) if is_labelled else None)
 
-    def _find_unlabelled(self, named: Path | None) -> None:
+    def _find_unlabelled(self, named: Location | None) -> None:
         if "train" in self.paths and not self.layout.has_split_folders and self._is_flat("train"):
             self._take_as_flat_images()
         if "test" in self.paths and not self._test_is_labelled(named):
@@ -210,9 +210,9 @@ class FolderDataset(Dataset):
             or not (self._doubts_folders or self.train_classes)
         )
 
-    def _test_is_labelled(self, unlabelled: Path | None) -> bool:
+    def _test_is_labelled(self, unlabelled: Location | None) -> bool:
         """Test images with no labels come flat, or in a folder such as test/images."""
-        if unlabelled and unlabelled.resolve().is_relative_to(self.paths["test"].resolve()):
+        if unlabelled and is_inside(unlabelled.resolve(), self.paths["test"].resolve()):
             return False
         known = next((set(self._top_folders(split)) for split in ("train", "val") if split in self.paths), set())
         tops = self._top_folders("test")
@@ -240,7 +240,7 @@ class FolderDataset(Dataset):
         if reason := look_alikes.contradicting_table(train, homes.values()):
             raise self._refusal("train", reason)
         top, taken = self.layout.homes[0].path, [*self.layout.splits.values(), *self.paths.values()]
-        taken += [*top.glob("[uU]nlabel*"), *(Path(f"{path}.tar") for path in taken)]
+        taken += [*top.glob("[uU]nlabel*"), *(path.parent / f"{path.name}.tar" for path in taken)]
         # A lone split folder beside others may be one class of several, so there it takes fewer to raise a doubt.
         tolerated = len(train) if len(self.layout.splits) > 1 else len(train) // 2
         unused = list(islice(files_under(top, taken), tolerated + 1))

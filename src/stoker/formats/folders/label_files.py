@@ -9,6 +9,8 @@ from stoker.formats.tables.cells import text_of
 from stoker.formats.tables.reading import read_table
 from stoker.formats.tables.table import Table
 from stoker.stores.archives import unpacked
+from stoker.stores.locations import Location
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.scanning import is_image
 from stoker.stores.texts import read_text
 from stoker.targets.class_maps import SYNSET, in_terms_of, normalised
@@ -19,13 +21,15 @@ FORMAT = "Each line needs an image's name and then its class, as in `cat1.jpg,ca
 TINY_IMAGENET, KAGGLE_COLUMN = "val_annotations.txt", "PredictionString"  # both go on with boxes
 
 
-def read_label_file(path: Path, files: Sequence[str], known: Sequence[str], column: str | None = None) -> list[str]:
+def read_label_file(path: Location, files: Sequence[str], known: Sequence[str], column: str | None = None) -> list[str]:
     """The class of each file. A whole number that is not a class's name counts from 0 in `known`.
 
     Args:
         column: the one with the classes, if the user has named it.
     """
-    if path.name.endswith(".tar.gz"):
+    if isinstance(path, ObjectPath) and path.name.endswith((".tar.gz", DEVKIT_LABELS)):
+        raise DataError(f"{path} cannot be read from there.\nSet val_labels to a copy of the devkit on disk.")
+    if isinstance(path, Path) and path.name.endswith(".tar.gz"):
         path = unpacked(path, (DEVKIT_LABELS, "meta.mat")) / DEVKIT_LABELS
     keys = [_key(file) for file in files]
     if len(set(keys)) < len(keys):  # a.jpg beside a.png
@@ -34,7 +38,7 @@ def read_label_file(path: Path, files: Sequence[str], known: Sequence[str], colu
         raise DataError(
             f"Several of the images that {path} labels have the same name. Rename them, or use class folders."
         )
-    if path.name == DEVKIT_LABELS:
+    if isinstance(path, Path) and path.name == DEVKIT_LABELS:
         return _in_ilsvrc_order(path, _devkit_synsets(path, read_text(path).split()), keys)
     wanted = set(keys)
     table = read_table(path, lambda cell: is_image(cell) or _key(cell) in wanted)
@@ -103,7 +107,7 @@ def _label_column(table: Table, image_column: str, known: set[str]) -> str:
     raise table.doubt("Which column has the classes", "Set target to it.")
 
 
-def _in_ilsvrc_order(path: Path, labels: list[str], keys: list[str]) -> list[str]:
+def _in_ilsvrc_order(path: Location, labels: list[str], keys: list[str]) -> list[str]:
     """For a file of labels alone. Line n is for ILSVRC2012_val_n, or else for the nth file by name."""
     numbers = [key.removeprefix("ILSVRC2012_val_") for key in keys if key.startswith("ILSVRC2012_val_")]
     if len(numbers) == len(keys) != len(labels) and all(n.isdecimal() and 0 < int(n) <= len(labels) for n in numbers):

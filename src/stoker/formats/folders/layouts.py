@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 from stoker.errors import DataError
 from stoker.formats.folder_contents import Folder, broken_link_error
 from stoker.formats.folder_names import SPLIT_NAMES, FolderName
 from stoker.formats.folders import look_alikes
 from stoker.formats.folders.label_files import DEVKIT_LABELS
+from stoker.stores.locations import Location, location
 
 FORMATS = ("class_folders", "split_folders")
 MAX_WRAPPERS = 8  # a link can make a folder hold itself
@@ -39,13 +39,13 @@ class Layout:
         homes: the folders from the root down to the one that holds the splits or the classes.
     """
 
-    splits: dict[str, Path]
+    splits: dict[str, Location]
     has_split_folders: bool = False
-    val_labels: Path | None = None
+    val_labels: Location | None = None
     homes: tuple[Folder, ...] = ()
 
 
-def find_layout(root: Path, format: str | None) -> Layout:
+def find_layout(root: Location, format: str | None) -> Layout:
     """The splits under `root`, beneath any folders that only wrap them. `format` settles what root's folders are."""
     if not root.exists():
         raise DataError(
@@ -67,7 +67,8 @@ def find_layout(root: Path, format: str | None) -> Layout:
         homes.append(wrapped)
     label_homes = [homes[-1].path, *([splits["val"]] if "val" in splits else []), *(home.path for home in homes)]
     if homes[-1].path.name == KAGGLE[-1]:
-        label_homes += homes[-1].path.parents[:3]
+        above = homes[-1].path.parent
+        label_homes += [above, above.parent, above.parent.parent]
     return Layout(_without_doubling(splits), True, _label_file(label_homes), tuple(homes))
 
 
@@ -81,7 +82,7 @@ def _wrapped(folder: Folder) -> Folder | None:
     return inner
 
 
-def _split_folders(folder: Folder, format: str | None) -> dict[str, Path]:
+def _split_folders(folder: Folder, format: str | None) -> dict[str, Location]:
     """Its subfolders by split, or nothing if they are not splits. A class may be called train, or valid, or test."""
     for name in folder.broken_links:
         if FolderName(name.removesuffix(".tar")).rank is not None:
@@ -90,7 +91,7 @@ def _split_folders(folder: Folder, format: str | None) -> dict[str, Path]:
     if not candidates or not (format == "split_folders" or _are_splits(folder, candidates)):
         return {}
     chosen = {split: _best(folder, split, names) for split, names in candidates.items()}
-    return {split: Path(folder.subfolders[best]) for split in SPLIT_NAMES if (best := chosen.get(split))}
+    return {split: location(folder.subfolders[best]) for split in SPLIT_NAMES if (best := chosen.get(split))}
 
 
 def _candidates(folder: Folder) -> dict[str, list[FolderName]]:
@@ -116,7 +117,7 @@ def _are_splits(folder: Folder, candidates: dict[str, list[FolderName]]) -> bool
         return True
     if any(_holds_classes(folder, name) for name in names):
         return True
-    if "val" in candidates and _label_file([folder.path, Path(folder.subfolders[candidates["val"][0].text])]):
+    if "val" in candidates and _label_file([folder.path, location(folder.subfolders[candidates["val"][0].text])]):
         return True
     if len(candidates) > 1 and look_alikes.other_format(folder):
         return True
@@ -151,9 +152,9 @@ def _best(folder: Folder, split: str, names: list[FolderName]) -> str | None:
     )
 
 
-def _without_doubling(splits: dict[str, Path]) -> dict[str, Path]:
+def _without_doubling(splits: dict[str, Location]) -> dict[str, Location]:
     """Unzipping often gives train/train/cat. A split with one class, and folders inside that, is no such case."""
-    found: dict[str, Path] = {}
+    found: dict[str, Location] = {}
     classes: Collection[str] = ()
     for split, path in splits.items():
         found[split] = path
@@ -173,5 +174,5 @@ def _without_doubling(splits: dict[str, Path]) -> dict[str, Path]:
     return found
 
 
-def _label_file(homes: Collection[Path]) -> Path | None:
+def _label_file(homes: Collection[Location]) -> Location | None:
     return next((home / name for name in LABEL_FILES for home in homes if (home / name).is_file()), None)

@@ -13,10 +13,12 @@ from stoker.formats.shards.finding import are_shards
 from stoker.formats.tables import headers
 from stoker.formats.tables.reading import read_table
 from stoker.stores.files import Listing
+from stoker.stores.locations import Location, location
 from stoker.stores.scanning import is_image
 
 SORT_THEM = "Sort the images into a folder for each class"
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".xlsx", ".xls")
+LABEL_DEPTH = 5
 SAMPLED_FILES, SAMPLED_FOLDERS, SAMPLED_ROWS = 50, 5, 50_000
 
 
@@ -51,10 +53,11 @@ def has_yolo_labels(folder: Folder) -> bool:
     """Whether `images` is beside a folder `labels` of text files."""
     if not {"images", "labels"} <= folder.subfolders.keys() or folder.holds_images("labels"):
         return False
-    return next(Path(folder.subfolders["labels"]).rglob("*.txt"), None) is not None
+    labels = location(folder.subfolders["labels"])
+    return any(next(labels.glob(f"{'*/' * depth}*.txt"), None) for depth in range(LABEL_DEPTH))
 
 
-def refusal(path: Path, reason: str, advice: str | None, confirmation: str | None = None) -> DataError:
+def refusal(path: Location, reason: str, advice: str | None, confirmation: str | None = None) -> DataError:
     """The error for a folder that cannot be read as classes. `confirmation` is the `format` that would overrule it."""
     lines = [
         f"{path} is not a folder of classes: {reason}.",
@@ -76,7 +79,7 @@ def _listed(names: Iterable[FolderName]) -> str:
 
 
 def _shards(folder: Folder) -> str | None:
-    if are_shards([Path(folder.subfolders[name]) for name in folder.tars]):
+    if are_shards([location(folder.subfolders[name]) for name in folder.tars]):
         return f"its tars, such as {folder.tars[0]}.tar, look like WebDataset shards, which mix the classes"
     return None
 
@@ -130,7 +133,7 @@ def contradicting_table(listing: Listing, homes: Iterable[Folder]) -> str | None
     tables = [
         home.path / name for home in homes for name in sorted(home.files) if name.lower().endswith((".csv", ".tsv"))
     ]
-    for table in filter(Path.is_file, tables):
+    for table in (table for table in tables if table.is_file()):
         header, rows = _header_and_rows(table)
         columns = [header.index(name) for name in headers.among(header, headers.TARGET_HEADERS)]
         named = _rows_with_folders(rows, listing) if columns else []
@@ -141,7 +144,7 @@ def contradicting_table(listing: Listing, homes: Iterable[Folder]) -> str | None
     return None
 
 
-def _header_and_rows(path: Path) -> tuple[list[str], list[list[str]]]:
+def _header_and_rows(path: Location) -> tuple[list[str], list[list[str]]]:
     with suppress(DataError):
         columns = read_table(path).columns
         rows = islice(zip(*columns.values(), strict=True), SAMPLED_ROWS)

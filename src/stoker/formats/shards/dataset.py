@@ -17,21 +17,27 @@ from stoker.formats.tables import headers
 from stoker.formats.tables.cells import column_field, target_field
 from stoker.formats.tables.headers import TableOptions
 from stoker.formats.tables.table import Table, is_empty
+from stoker.stores.locations import volume_of
 from stoker.stores.members import CODECS, SNAPPY, Members
-from stoker.stores.stamps import digest, stamps
+from stoker.stores.objects.paths import ObjectPath
+from stoker.stores.stamps import digest
 from stoker.targets.base import NO_CLASS, Field
 from stoker.targets.classes import NoTargets
+from stoker.workers import map_ahead
 
 log = logging.getLogger(__name__)
 
+SHARDS_AT_ONCE = 32
 DESCRIPTIONS = {".tar": "WebDataset shards", ".parquet": "Parquet shards", ".arrow": "Arrow shards"}
 
 
 def indexed(shards: Shards, options: TableOptions) -> tuple[Members, Table, list[str]]:
     """The shards' images, their other values, and the samples that have no image."""
     index = webdataset.index_shard if shards.ending == ".tar" else huggingface.index_shard
-    progress = tqdm(shards.files, f"Indexing {shards.root}", unit=" shards", delay=1)
-    parts: list[Shard] = [index(shards.root, file, options) for file in progress]
+    # From a bucket, an Arrow file comes whole.
+    workers = SHARDS_AT_ONCE if isinstance(shards.root, ObjectPath) and shards.ending != ".arrow" else 0
+    indexes = map_ahead(lambda file: index(shards.root, file, options), shards.files, workers)
+    parts: list[Shard] = list(tqdm(indexes, f"Indexing {shards.root}", len(shards.files), unit=" shards", delay=1))
     filled = [part for part in parts if len(part.cells)]
     if not filled:
         raise DataError(f"There are no images in {shards.root / shards.files[0]}.\nCheck root and image_column.")
@@ -43,7 +49,7 @@ def indexed(shards: Shards, options: TableOptions) -> tuple[Members, Table, list
 
 
 def shards_version(shards: Shards) -> int:
-    return digest(stamps(f"{shards.root}/{file}" for file in shards.files))
+    return digest(volume_of(shards.root).stamps(f"{shards.root}/{file}" for file in shards.files))
 
 
 class ShardDataset(ListedDataset):

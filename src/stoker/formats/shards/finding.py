@@ -1,14 +1,13 @@
 """Find a dataset's shards, and tell their splits from their names."""
 
-import glob
 import logging
-import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import bracex
@@ -17,6 +16,8 @@ from stoker.errors import ConfigError, DataError
 from stoker.formats.folder_names import LAYOUT_WORDS, FolderName
 from stoker.formats.tables.reading import json_object
 from stoker.stores.finding import ELSEWHERE
+from stoker.stores.locations import Location, entries_in, location, relative, volume_of
+from stoker.stores.objects.paths import ObjectPath
 from stoker.stores.scanning import is_hidden, is_image
 from stoker.stores.tars import members, reading
 from stoker.stores.texts import read_text
@@ -34,7 +35,7 @@ SAMPLED_MEMBERS = 50
 class Shards(NamedTuple):
     """Files of one kind, as sorted paths from `root`."""
 
-    root: Path
+    root: Location
     files: list[str]
 
     @property
@@ -42,55 +43,60 @@ class Shards(NamedTuple):
         return PurePosixPath(self.files[0]).suffix
 
 
-def is_pattern(root: Path) -> bool:
-    return bool(re.search(r"[*{]", str(root))) and not root.exists()
+def is_pattern(root: Location) -> bool:
+    return bool(re.search(r"[*{]", str(root))) and (isinstance(root, ObjectPath) or not root.exists())
 
 
-def shards_at(root: Path, endings: Sequence[str], depth: int = MAX_DEPTH) -> Shards | None:
+def shards_at(root: Location, endings: Sequence[str], depth: int = MAX_DEPTH) -> Shards | None:
     """The files with the first of `endings` that any has: under a folder, matching a pattern, or `root` itself."""
     if is_pattern(root):
-        paths = _matching(str(root))
-        root = Path(os.path.commonpath([Path(path).parent for path in paths]))
+        root, paths = _matching(root)
     elif root.is_dir():
-        paths = list(_under(str(root), depth))
+        paths = list(_under(root, depth))
     else:
-        paths, root = [str(root)] * root.is_file(), root.parent
+        paths, root = [root] * root.is_file(), root.parent
     for ending in endings:
-        if files := sorted(Path(path).relative_to(root).as_posix() for path in paths if path.endswith(ending)):
+        if files := sorted(relative(path, root) for path in paths if path.name.endswith(ending)):
             return Shards(root, files)
     return None
 
 
-def _matching(pattern: str) -> list[str]:
+def _matching(pattern: Location) -> tuple[Location, list[Location]]:
+    """The folder that holds all the files that match, and those files."""
+    top = pattern
+    while re.search(r"[*{]", str(top)) and top != top.parent:
+        top = top.parent
     try:
-        expanded = bracex.expand(pattern.replace(os.sep, "/"), limit=MAX_SHARDS)
+        expanded = bracex.expand(relative(pattern, top), limit=MAX_SHARDS)
     except bracex.ExpansionLimitException as error:
         raise ConfigError(f"{pattern} names more than {MAX_SHARDS:,} files. Check its range.") from error
-    paths = []
+    volume_of(top).stamps(str(top / each) for each in expanded if "*" not in each)  # a bucket is asked for all at once
+    paths: dict[Location, None] = {}
     for each in expanded:
-        found = glob.glob(each) if "*" in each else [each] * Path(each).is_file()  # noqa: PTH207
+        found = [path for path in top.glob(each) if not is_hidden(path.name)] if "*" in each else []
+        found += [top / each] if "*" not in each and (top / each).is_file() else []
         if not found:
-            raise DataError(f"There is no {each}.\nCheck the pattern in root, or fetch the file.")
-        paths += found
-    return list(dict.fromkeys(paths))
+            raise DataError(f"There is no {top / each}.\nCheck the pattern in root, or fetch the file.")
+        paths |= dict.fromkeys(found)
+    return top / posixpath.commonpath([posixpath.dirname(relative(path, top)) for path in paths]), list(paths)
 
 
-def _under(folder: str, depth: int) -> Iterator[str]:
+def _under(folder: str | Location, depth: int) -> Iterator[Location]:
     """A folder of images is left after its first entries, and one of class folders is not entered."""
     subfolders, images = [], 0
-    with suppress(PermissionError), os.scandir(folder) as entries:
+    with suppress(PermissionError), entries_in(folder) as entries:
         for entry in (entry for entry in entries if not is_hidden(entry.name)):
             if entry.is_dir():
                 subfolders.append(entry.path)
             elif entry.name.endswith(ENDINGS) and not re.fullmatch(r"cache-\w+\.arrow", entry.name):
-                yield entry.path
+                yield location(entry.path)
             elif (images := images + is_image(entry.name)) > SAMPLED_MEMBERS:
                 return
     for subfolder in subfolders if depth > 1 and len(subfolders) <= MAX_SUBFOLDERS else ():
         yield from _under(subfolder, depth - 1)
 
 
-def are_shards(tars: Sequence[Path]) -> bool:
+def are_shards(tars: Sequence[Location]) -> bool:
     """Whether tars are WebDataset's, by their names or by the labels in the first. Otherwise each may be a class."""
     stems = [tar.stem for tar in tars]
     if not tars or all(map(SYNSET.fullmatch, stems)):
@@ -131,7 +137,7 @@ def _split_in(file: str) -> str | None:
     return None
 
 
-def _check_is_one_series(root: Path, split: str | None, files: list[str]) -> None:
+def _check_is_one_series(root: Location, split: str | None, files: list[str]) -> None:
     """A hub's repository may hold several datasets, or one at several sizes."""
     series: dict[tuple[str, str], str] = {}
     for file in files:

@@ -1,6 +1,5 @@
 """Index a Parquet or an Arrow file of Hugging Face's. An image is a struct of its bytes and its path."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from stoker.formats.tables import headers
 from stoker.formats.tables.headers import TableOptions
 from stoker.formats.tables.reading import explained, from_arrow
 from stoker.formats.tables.table import Table
+from stoker.stores.locations import Location, for_pyarrow, is_inside, relative
 from stoker.stores.names import Names
 from stoker.stores.parquet_pages import Cell, cells_of
 from stoker.stores.tars import reading
@@ -20,11 +20,11 @@ from stoker.stores.tars import reading
 ARROW_FILE_MAGIC = b"ARROW1"
 
 
-def schema_of(path: Path) -> Any:
+def schema_of(path: Location) -> Any:
     with explained(path):
         if path.suffix == ".parquet":
-            return extra("pyarrow.parquet", str(path)).read_schema(path)
-        return _arrow_reader(extra("pyarrow", str(path)).memory_map(str(path))).schema
+            return extra("pyarrow.parquet", str(path)).read_schema(for_pyarrow(path))
+        return _arrow_reader(_in_memory(path)).schema
 
 
 def image_columns(schema: Any) -> list[str]:
@@ -32,7 +32,7 @@ def image_columns(schema: Any) -> list[str]:
     return [field.name for field in schema if _is_binary(field.type) or _has_bytes(field.type)]
 
 
-def index_shard(root: Path, file: str, options: TableOptions) -> Shard:
+def index_shard(root: Location, file: str, options: TableOptions) -> Shard:
     """It reads no image, unless the file's pages are compressed."""
     path = root / file
     with explained(path):
@@ -43,18 +43,18 @@ def index_shard(root: Path, file: str, options: TableOptions) -> Shard:
     return Shard(file, names, cell_array(cells), outside, table)
 
 
-def _file_for(root: Path, file: str, table: Table, row: int, stated: str | None) -> str:
+def _file_for(root: Location, file: str, table: Table, row: int, stated: str | None) -> str:
     for home in (root / file).parent, root:
-        path = Path(os.path.normpath(home / (stated or "")))
-        if path.is_relative_to(root) and path.is_file():
-            return path.relative_to(root).as_posix()
+        path = home / (stated or "")
+        if is_inside(path, root) and path.is_file():
+            return relative(path, root)
     raise DataError(
         f"The image in {table.where(row)} has no bytes, and its path, {stated!r}, is no file under {root}.\n"
         "To follow paths that lead elsewhere, set table to this file."
     )
 
 
-def _columns(path: Path, schema: Any, options: TableOptions) -> tuple[str, list[str]]:
+def _columns(path: Location, schema: Any, options: TableOptions) -> tuple[str, list[str]]:
     """The column of images, and the others that may be needed."""
     binary = image_columns(schema)
     found = [options.image_column] if options.image_column else headers.among(binary, {"image", "img"}) or binary
@@ -69,8 +69,11 @@ def _columns(path: Path, schema: Any, options: TableOptions) -> tuple[str, list[
     return found[0], list(dict.fromkeys([*wanted, *options.columns])) if is_known else others
 
 
-def _parquet(path: Path, options: TableOptions) -> tuple[list[Cell | None], list[str | None], Any]:
-    with extra("pyarrow.parquet", str(path)).ParquetFile(path) as parquet, reading(path) as (read_at, size):
+def _parquet(path: Location, options: TableOptions) -> tuple[list[Cell | None], list[str | None], Any]:
+    with (
+        extra("pyarrow.parquet", str(path)).ParquetFile(for_pyarrow(path)) as parquet,
+        reading(path) as (read_at, size),
+    ):
         column, others = _columns(path, parquet.schema_arrow, options)
         leaves = [parquet.schema.column(place).path for place in range(parquet.metadata.num_columns)]
         leaf = leaves.index(column if column in leaves else f"{column}.bytes")
@@ -86,9 +89,9 @@ def _parquet(path: Path, options: TableOptions) -> tuple[list[Cell | None], list
     return cells, paths, table
 
 
-def _arrow(path: Path, options: TableOptions) -> tuple[list[Cell | None], list[str | None], Any]:
+def _arrow(path: Location, options: TableOptions) -> tuple[list[Cell | None], list[str | None], Any]:
     """Mapped arrays point into the file, so their addresses tell where the images are."""
-    source = extra("pyarrow", str(path)).memory_map(str(path))
+    source = _in_memory(path)
     whole = source.read_buffer()
     table = _arrow_reader(source).read_all()
     column, others = _columns(path, table.schema, options)
@@ -110,6 +113,11 @@ def _arrow(path: Path, options: TableOptions) -> tuple[list[Cell | None], list[s
         )
         paths += parts["path"].to_pylist() if "path" in parts else [None] * len(chunk)
     return cells, paths, table.select(others)
+
+
+def _in_memory(path: Location) -> Any:
+    pyarrow = extra("pyarrow", str(path))
+    return pyarrow.memory_map(str(path)) if isinstance(path, Path) else pyarrow.BufferReader(path.read_bytes())
 
 
 def _arrow_reader(source: Any) -> Any:

@@ -1,12 +1,12 @@
 """What indexing gives for one shard, and the store of several."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from stoker.formats.tables.table import Table
+from stoker.stores.locations import Location
 from stoker.stores.members import COMPRESSION, EXTENT, WHOLE, Members
 from stoker.stores.names import Names
 from stoker.stores.parquet_pages import Cell
@@ -36,7 +36,7 @@ def cell_array(cells: Sequence[Cell | None]) -> np.ndarray:
     return np.array([cell or Cell(0, WHOLE) for cell in cells], np.int64).reshape(-1, len(Cell._fields))
 
 
-def store_of(root: Path, shards: Sequence[Shard]) -> Members:
+def store_of(root: Location, shards: Sequence[Shard]) -> Members:
     counts = np.array([len(shard.cells) for shard in shards])
     starts, containers = counts.cumsum() - counts, [shard.file for shard in shards]
     is_compressed = any(shard.cells[:, Cell._fields.index("codec")].any() for shard in shards)

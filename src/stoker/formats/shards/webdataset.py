@@ -1,7 +1,6 @@
 """Index one of WebDataset's tars. A sample is the adjacent members whose names agree up to the first dot."""
 
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from stoker.errors import ConfigError
@@ -10,6 +9,7 @@ from stoker.formats.tables import headers
 from stoker.formats.tables.headers import TableOptions
 from stoker.formats.tables.reading import from_records, json_object
 from stoker.stores.disks import MAX_FILE_BYTES
+from stoker.stores.locations import Location
 from stoker.stores.names import Names
 from stoker.stores.parquet_pages import Cell
 from stoker.stores.scanning import is_hidden, is_image
@@ -21,7 +21,7 @@ MAX_VALUE_BYTES = 2**24
 Sample = dict[str, Member]  # by what follows that dot
 
 
-def index_shard(root: Path, file: str, options: TableOptions) -> Shard:
+def index_shard(root: Location, file: str, options: TableOptions) -> Shard:
     """It reads the headers, and the members that hold wanted values."""
     path, images, records, missing = root / file, [], [], []
     with reading(path) as (read_at, size):
@@ -48,7 +48,7 @@ def _key_and_kind(name: str) -> tuple[str, str]:
     return (name, "") if dot < 0 else (name[:dot], name[dot + 1 :].lower())
 
 
-def _image_in(sample: Sample, image_column: str | None, path: Path) -> Member | None:
+def _image_in(sample: Sample, image_column: str | None, path: Location) -> Member | None:
     if image_column is not None:
         return sample.get(image_column.lower())
     kinds = [kind for kind, member in sample.items() if is_image(member.name.rpartition("/")[2])]
@@ -61,7 +61,7 @@ def _image_in(sample: Sample, image_column: str | None, path: Path) -> Member | 
     return sample[kinds[0]] if kinds else None
 
 
-def _values(read_at: ReadAt, sample: Sample, options: TableOptions, path: Path) -> dict[str, Any]:
+def _values(read_at: ReadAt, sample: Sample, options: TableOptions, path: Location) -> dict[str, Any]:
     """The members of text that are asked for by their endings, and the keys of the JSON member."""
 
     def text(member: Member) -> str:

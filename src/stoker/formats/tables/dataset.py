@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -18,9 +17,10 @@ from stoker.formats.tables.headers import TableOptions
 from stoker.formats.tables.locating import Locator, Tables, split_of_folder
 from stoker.formats.tables.table import ABSENT, Table, is_empty
 from stoker.stores.files import Listing
+from stoker.stores.locations import Location, stamps_at
 from stoker.stores.members import Members
 from stoker.stores.scanning import list_images
-from stoker.stores.stamps import digest, stamps
+from stoker.stores.stamps import digest
 from stoker.targets.base import Field
 from stoker.targets.classes import Classes, ClassSets, NoTargets
 
@@ -29,16 +29,16 @@ log = logging.getLogger(__name__)
 BOX_HEADERS = {"xmin", "bbox", "x1", "xcenter"}
 
 
-def open_tables(root: Path, tables: Tables, options: TableOptions, classes: Sequence[str]) -> Dataset:
+def open_tables(root: Location, tables: Tables, options: TableOptions, classes: Sequence[str]) -> Dataset:
     """The images under `root` that the tables list, in the order of their rows."""
     listing = images_in(root) if options.tables is None else list_images(root)
     read = partial(_read, listing, tables, options)
-    paths = [source for source in tables.values() if isinstance(source, Path)]
+    paths = [source for source in tables.values() if isinstance(source, Location)]
     if len(paths) < len(tables):
         splits = read()
     else:
         key = [(split, str(path)) for split, path in tables.items()], options.key, options.tables is None
-        splits = cached_splits(root, key, digest(np.concatenate([stamps(paths), listing.stamps])), read)
+        splits = cached_splits(root, key, digest(np.concatenate([stamps_at(paths), listing.stamps])), read)
     splits = {name: under_class_map(split, classes) for name, split in splits.items()}
     dataset = ListedDataset(splits, root, "a table")
     if "train" in splits and dataset.task in ("classification", "multilabel"):

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from stoker.formats.folder_names import FolderName
 from stoker.formats.tables.reading import DataFrame
 from stoker.formats.tables.table import Table
+from stoker.stores.locations import Location
 from stoker.stores.scanning import is_image
 
 # From the surest. A table often has both a path and an id.
@@ -27,7 +27,7 @@ SPLIT_HEADERS = {"split", "set", "subset", "partition"}
 NO_TARGETS = {"caption", "text", "txt", "url", "width", "height", "usage", "key", "index"}
 ROBOFLOW = "_classes.csv"
 
-TableSource = Path | DataFrame
+TableSource = Location | DataFrame
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from stoker.formats.tables.reading import ENDINGS, read_table
 from stoker.formats.tables.table import Table, is_empty
 from stoker.stores.files import Listing
 from stoker.stores.finding import FileFinder
+from stoker.stores.locations import Location, location, relative
 
 IN_SPLIT_FOLDERS = (ROBOFLOW, "_annotations.csv", "metadata.csv", "metadata.jsonl", "metadata.parquet")
 MAX_WRAPPERS = 3
@@ -24,7 +25,7 @@ MAX_WRAPPERS = 3
 Tables = dict[str | None, TableSource]  # by split, or under None for the whole dataset
 
 
-def tables_under(root: Path) -> Tables:
+def tables_under(root: Location) -> Tables:
     """The tables in a folder, in its split folders, or under the folders that only wrap it."""
     folder = Folder(root)
     for _ in range(MAX_WRAPPERS):
@@ -38,9 +39,9 @@ def tables_under(root: Path) -> Tables:
 
 def _in_split_folders(folder: Folder) -> Tables:
     paths = [
-        Path(path, name)
+        location(path) / name
         for path in folder.subfolders.values()
-        if FolderName(Path(path).name).split
+        if FolderName(location(path).name).split
         for name in IN_SPLIT_FOLDERS
     ]
     found = [path for path in paths if path.is_file()]
@@ -60,7 +61,7 @@ def _beside_images(folder: Folder) -> Tables:
     return _one_for_each_split(others, [None] * len(others))
 
 
-def _one_for_each_split(paths: Sequence[Path], splits: Sequence[str | None]) -> Tables:
+def _one_for_each_split(paths: Sequence[Location], splits: Sequence[str | None]) -> Tables:
     chosen: Tables = {}
     for split in dict.fromkeys(splits):
         own = [path for path, each in zip(paths, splits, strict=True) if each == split]
@@ -111,8 +112,8 @@ class Locator:
             else headers.split_column(table, self._options.split_column)
         )
         splits = _splits_in(table, split_column) if split_column else [split] * len(table)
-        home = source.parent if isinstance(source, Path) else self._listing.root
-        prefix = os.path.relpath(home, self._listing.root).replace(os.sep, "/")
+        home = source.parent if isinstance(source, Location) else self._listing.root
+        prefix = relative(home, self._listing.root)
         candidates = [self._candidates(table, row, column, prefix) for row in range(len(table))]
         # Where splits share their files' names, a row whose own file is missing must not get another split's.
         is_strict = any(splits) or any(len(paths) > 1 for paths in candidates)
@@ -156,8 +157,10 @@ class Locator:
             own = [path for path in own if not FolderName(path.rpartition("/")[0]).has(TARGET_WORDS)] or own
         return own
 
-    def _outside(self, home: Path, stated: str) -> str | None:
-        if self._options.tables is None or not os.path.isfile(home / stated):  # noqa: PTH113 (a Path raises for odd text)
+    def _outside(self, home: Location, stated: str) -> str | None:
+        if not (isinstance(home, Path) and isinstance(self._listing.root, Path)):
+            return None
+        if self._options.tables is None or not os.path.isfile(home / stated):  # noqa: PTH113 (a Location raises for odd text)
             return None
         return os.path.relpath((home / stated).parent.resolve() / Path(stated).name, self._listing.root.resolve())
 

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Any, Protocol
 
 from stoker.errors import DataError, StokerError
 from stoker.extras import extra
 from stoker.formats.tables.table import Table
+from stoker.stores.locations import Location, for_pyarrow
 from stoker.stores.scanning import is_image
 from stoker.stores.texts import read_text
 from stoker.targets.class_maps import normalised
@@ -34,14 +34,14 @@ class DataFrame(Protocol):
     def __getitem__(self, name: Any, /) -> Any: ...
 
 
-def read_table(source: Path | DataFrame, names_image: Callable[[str], bool] = is_image) -> Table:
+def read_table(source: Location | DataFrame, names_image: Callable[[str], bool] = is_image) -> Table:
     """A text file has no header if a cell in its first row `names_image`. Its columns are then named 1, 2 and so on."""
-    if not isinstance(source, Path):
+    if not isinstance(source, Location):
         return _from_frame(source)
     ending = source.suffix.lower()
     if ending == ".parquet":
         with explained(source):
-            return from_arrow(extra("pyarrow.parquet", str(source)).ParquetFile(source).read(), source)
+            return from_arrow(extra("pyarrow.parquet", str(source)).ParquetFile(for_pyarrow(source)).read(), source)
     if ending in (".xlsx", ".xls", ".ods"):
         raise DataError(f"{source} is a spreadsheet's own file.\nSave it as CSV in UTF-8.")
     text = read_text(source)
@@ -49,7 +49,7 @@ def read_table(source: Path | DataFrame, names_image: Callable[[str], bool] = is
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def explained(path: Location) -> Iterator[None]:
     """For the errors of reading a Parquet or an Arrow file."""
     try:
         yield
@@ -59,7 +59,7 @@ def explained(path: Path) -> Iterator[None]:
         raise DataError(f"Cannot read {path}: {error}.\nFetch it again, or save it anew with pyarrow.") from error
 
 
-def from_arrow(table: Any, path: Path) -> Table:
+def from_arrow(table: Any, path: Location) -> Table:
     """A pyarrow table that was read from `path`."""
     columns = {name: list(map(_typed_cell, cells)) for name, cells in table.to_pydict().items()}
     names = {name: found for name, feature in features_of(table.schema).items() if (found := names_in(feature))}
@@ -100,7 +100,7 @@ def _from_frame(frame: Any) -> Table:
     return Table(title="the DataFrame", columns=columns, where=lambda row: f"row {row} of the DataFrame")
 
 
-def _from_json_lines(path: Path, text: str) -> Table:
+def _from_json_lines(path: Location, text: str) -> Table:
     numbers, records = [], []
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():
@@ -125,7 +125,7 @@ def from_records(title: str, records: Sequence[dict[str, Any]], where: Callable[
     return Table(title=title, columns=columns, where=where)
 
 
-def _from_text(path: Path, text: str, names_image: Callable[[str], bool]) -> Table:
+def _from_text(path: Location, text: str, names_image: Callable[[str], bool]) -> Table:
     text = normalised(text.removesuffix("\x1a"))
     try:
         separator, width = _separator_and_width(text[:SAMPLED_CHARACTERS], names_image)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stoker.errors import DataError
+from stoker.stores.locations import Location
 
 FORMAT, VERSION = "stoker-pack", 2
 READABLE_VERSIONS = (1, 2)
@@ -63,12 +63,12 @@ class PackedImage(NamedTuple):
     damaged: Callable[[object], DataError]
 
 
-def shard_path(root: Path, number: int) -> Path:
-    return root / f"{number:05}{SHARD_SUFFIX}"
+def shard_name(number: int) -> str:
+    return f"{number:05}{SHARD_SUFFIX}"
 
 
-def is_pack(root: Path) -> bool:
+def is_pack(root: Location) -> bool:
     """Also an unfinished or incomplete one, so that it gets its own error."""
-    return any(path.exists() for path in (shard_path(root, 0), root / UNFINISHED)) or all(
-        (root / name).exists() for name in (MANIFEST, RECORDS)
+    return any(path.is_file() for path in (root / shard_name(0), root / UNFINISHED)) or all(
+        (root / name).is_file() for name in (MANIFEST, RECORDS)
     )

@@ -1,15 +1,13 @@
 """Open a pack, and read its images."""
 
-import io
 import json
 import os
 import threading
 import weakref
-import zipfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,30 +17,19 @@ from stoker.errors import BadImageError, DataError
 from stoker.kernels.reading import advise, read_extents
 from stoker.stores.base import Item, Store, Stored
 from stoker.stores.bundles import BUNDLE_BYTES, CAN_READ_NATIVELY, Bundle, room_for, starts_in_turn
+from stoker.stores.disks import Place
+from stoker.stores.locations import Location
 from stoker.stores.names import Names
-from stoker.stores.packs.format import (
-    FORMAT,
-    INDEX,
-    MANIFEST,
-    READABLE_VERSIONS,
-    RECORD,
-    RECORDS,
-    UNFINISHED,
-    VERSION,
-    Encoding,
-    PackedImage,
-    shard_path,
-)
+from stoker.stores.objects.bucket import Bucket
+from stoker.stores.objects.windows import Window
+from stoker.stores.packs.format import Encoding, PackedImage, shard_name
+from stoker.stores.packs.index import REMEDY, read_index, read_manifest
+from stoker.stores.placed import PlacedStore
 from stoker.stores.stamps import stamp
-
-REMEDY = "Copy the pack again, or make it anew."
 
 
 class Pack:
-    """An open pack, which stays one consistent pack whatever happens to its files.
-
-    The index is held in memory and the shards are held open. Nothing is memory-mapped, as reading a mapped file that
-    has been cut off, which is the first thing that `cp` does, kills the process.
+    """An open pack, which stays one consistent pack whatever happens to its files. On disk, its shards are held open.
 
     Args:
         expected: the checksums that the pack had when another process opened it.
@@ -51,34 +38,33 @@ class Pack:
         version: of its format.
         about: the settings, the shards' sizes, each split's number of images, and what describes the targets.
         records: a `RECORD` for each image of each split in turn.
+        ids: the numbers from 0, as many as its largest split has images.
     """
 
-    def __init__(self, root: Path, expected: dict[str, int] | None = None) -> None:
+    def __init__(self, root: Location, expected: dict[str, int] | None = None) -> None:
         self.root = root
-        self.version, self._checksums = _read_manifest(root)
+        self.version, self._checksums = read_manifest(root)
         if expected not in (None, self._checksums):
             raise DataError(f"The pack {root} was replaced while it was in use.\nStart the run again.")
-        try:
-            self.records = np.load(io.BytesIO(self._checked_file(RECORDS)))
-            self._index = self._checked_file(INDEX)
-            self.about: dict[str, Any] = json.loads(self.arrays("about")[""].tobytes())
-            if self.records.dtype != RECORD or self.records.shape != (sum(self.about["splits"].values()),):
-                raise ValueError(f"{RECORDS} does not match {INDEX}")
-        except (OSError, ValueError, EOFError, LookupError, TypeError, zipfile.BadZipFile) as error:
-            raise DataError(f"The pack {root} is damaged or incomplete: {error}.\n{REMEDY}") from error
+        self._index = read_index(root, self._checksums)
+        self.records, self.ids = self._index["records"], self._index["ids"]
+        self.about: dict[str, Any] = json.loads(self._index["about"].tobytes())
         self._descriptors: list[int] = []
         weakref.finalize(self, _close_all, self._descriptors)
-        for shard in range(len(self.about["shards"])):
-            self._open(shard)
+        if isinstance(root, Path):
+            for shard in range(len(self.about["shards"])):
+                self._open(root, shard)
         self._stamps = list(map(stamp, self._descriptors))
         self._verified = np.zeros(len(self.records), np.bool_)
 
-    def __reduce__(self) -> tuple[type, tuple[Path, dict[str, int]]]:
+    def __reduce__(self) -> tuple[type, tuple[Location, dict[str, int]]]:
         return Pack, (self.root, self._checksums)
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
-        with np.load(io.BytesIO(self._index)) as index:
-            return {name.removeprefix(prefix): index[name] for name in index if name.startswith(prefix)}
+        return {name.removeprefix(prefix): array for name, array in self._index.items() if name.startswith(prefix)}
+
+    def split(self, name: str) -> "PackedSplit":
+        return (PackedSplit if isinstance(self.root, Path) else _RemoteSplit)(self, name)
 
     def contents(self, record: int, start: int = 0, stop: int | None = None) -> NDArray[np.uint8]:
         """A record's bytes, or a part of them.
@@ -142,18 +128,12 @@ class Pack:
         return np.column_stack([descriptors, rows["offset"].astype(np.int64), rows["size"]])
 
     def damaged(self, record: int, cause: object) -> DataError:
-        shard = shard_path(self.root, int(self.records["shard"][record]))
+        shard = self.root / shard_name(int(self.records["shard"][record]))
         return DataError(f"Record {record} in {shard} is damaged: {cause}.\n{REMEDY}")
 
-    def _checked_file(self, name: str) -> bytes:
-        contents = (self.root / name).read_bytes()
-        if xxh3_64_intdigest(contents) != self._checksums[name]:
-            raise ValueError(f"{name} does not match its checksum")
-        return contents
-
-    def _open(self, shard: int) -> None:
+    def _open(self, root: Path, shard: int) -> None:
         try:
-            self._descriptors.append(os.open(shard_path(self.root, shard), os.O_RDONLY | getattr(os, "O_BINARY", 0)))
+            self._descriptors.append(os.open(root / shard_name(shard), os.O_RDONLY | getattr(os, "O_BINARY", 0)))
         except OSError as error:
             raise self.damaged(int(self.records["shard"].searchsorted(shard)), error.strerror) from error
         length = os.fstat(self._descriptors[shard]).st_size
@@ -162,10 +142,8 @@ class Pack:
             raise self.damaged(int(lost.argmax()), f"the file is cut off after {length:,} bytes")
 
 
-class PackedSplit(Store):
+class PackedSplit(PlacedStore):
     """The images of one split of a pack."""
-
-    root: Path
 
     def __init__(self, pack: Pack, split: str) -> None:
         self.root, self._pack = pack.root, pack
@@ -180,13 +158,13 @@ class PackedSplit(Store):
         pack, record = self._pack, self._first + sample
         _, _, size, _, encoding, height, width, orientation, _ = pack.records.item(record)
         if encoding == Encoding.BAD:
-            raise BadImageError(pack.contents(record).tobytes().decode(errors="replace"))
+            raise BadImageError(self._contents(record).tobytes().decode(errors="replace"))
         if encoding == Encoding.FILE:
-            return pack.contents(record).data
+            return self._contents(record).data
         is_raw = encoding == Encoding.RAW and size == 3 * height * width
         if not (height and width and 1 <= orientation <= 8 and (is_raw or encoding == Encoding.CUTTABLE)):
             raise pack.damaged(record, "its entry is not valid")
-        read, damaged = partial(pack.contents, record), partial(pack.damaged, record)
+        read, damaged = partial(self._contents, record), partial(pack.damaged, record)
         return PackedImage(encoding, height, width, orientation, read, damaged)
 
     def fetch(self, ids: NDArray[np.int64], keys: NDArray[np.uint64]) -> Iterator[Item]:
@@ -195,6 +173,14 @@ class PackedSplit(Store):
 
     def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
         return self._pack.read_bundle(self._first + ids) if CAN_READ_NATIVELY else None
+
+    def places(self, ids: NDArray[np.int64]) -> list[Place]:
+        rows = self._pack.records[self._first + ids][["shard", "offset", "size"]].tolist()
+        root = str(self.root)
+        return [(f"{root}/{shard_name(shard)}", offset, size) for shard, offset, size in rows]
+
+    def _contents(self, record: int, start: int = 0, stop: int | None = None) -> NDArray[np.uint8]:
+        return self._pack.contents(record, start, stop)
 
     def name(self, sample: int) -> str:
         return self.names[sample]
@@ -220,20 +206,30 @@ class PackedSplit(Store):
         return mode and f"A pack with pack.mode={mode} pack.max_side=500 loads faster, at some loss of detail."
 
 
-def _read_manifest(root: Path) -> tuple[int, dict[str, int]]:
-    """The version, and the checksums of the index's files."""
-    if (root / UNFINISHED).exists():
-        raise DataError(
-            f"The pack {root} is not finished.\nRun the same `stoker pack` again; it goes on where it stopped."
-        )
-    try:
-        manifest = json.loads((root / MANIFEST).read_bytes())
-        version = manifest["version"] if manifest["format"] == FORMAT else None
-        if version in READABLE_VERSIONS:
-            return int(version), manifest["checksums"]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise DataError(f"The pack {root} is damaged or incomplete: {MANIFEST}: {error}.\n{REMEDY}") from error
-    raise DataError(f"The pack {root} has version {version}, and this Stoker reads up to {VERSION}.\nUpgrade Stoker.")
+class _RemoteSplit(PackedSplit):
+    """In a bucket, each record is checked against its checksum as it arrives."""
+
+    def read_ahead(self, ids: NDArray[np.int64]) -> Window:
+        window = self._volume.read_ahead(self.places(ids), self._pack.records["checksum"][self._first + ids].tolist())
+        assert window is not None
+        return window
+
+    def fetch(self, ids: NDArray[np.int64], keys: NDArray[np.uint64]) -> Iterator[Item]:
+        return Store.fetch(self._holding(ids), ids, keys)
+
+    def read_bundle(self, ids: NDArray[np.int64]) -> Bundle | None:
+        if self._pack.about["settings"]["mode"] == "raw":
+            return None
+        bundle = self._holding(ids)._volume.read(self.places(ids))
+        return bundle._replace(packed=self._pack.records[self._first + ids[: len(bundle.sizes)]])
+
+    def _contents(self, record: int, start: int = 0, stop: int | None = None) -> NDArray[np.uint8]:
+        ids = np.array([record - self._first])
+        return np.frombuffer(self._holding(ids)._volume.read_one(self.places(ids)[0]), np.uint8)[start:stop]
+
+    def _holding(self, ids: NDArray[np.int64]) -> Self:
+        assert isinstance(self._volume, Bucket)
+        return self if self._volume.window.holds(self.places(ids)) else self.served_by(self.read_ahead(ids))
 
 
 def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:

@@ -1,0 +1,1 @@
+"""Object storage and web servers: a bucket, paths in it, and ranged reads that run ahead."""

@@ -1,20 +1,32 @@
 PYTHON ?= python3
-INSTALLED := .venv/.installed
+PYTEST := .venv/bin/python -m pytest -n 2 --dist loadfile
 
-.PHONY: run test lint
+.PHONY: run test test-slow lint gpu-check
 
-run: $(INSTALLED)
+run: .venv/.installed-for-running
 	.venv/bin/python train.py
 
-test: $(INSTALLED)
-	.venv/bin/python -m pytest -n 2 --dist loadfile
+test: .venv/.installed-for-testing
+	$(PYTEST) -m 'not slow'
 
-lint: $(INSTALLED)
+test-slow: .venv/.installed-for-testing
+	$(PYTEST) -m slow
+
+lint: .venv/.installed-for-testing
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-$(INSTALLED): pyproject.toml
-	test -d .venv || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install -e '.[dev]'
+gpu-check: .venv/.installed-for-testing
+	.venv/bin/python benchmarks/gpu_check.py
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed-for-running: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install -e .
 	touch $@
+
+.venv/.installed-for-testing: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install -e '.[dev]'
+	touch $@ .venv/.installed-for-running

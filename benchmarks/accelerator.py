@@ -14,7 +14,7 @@ import timm
 import torch
 
 import imagenet
-from harness import CORES, describe_machine, images_per_second, jpegs_in
+from harness import CORES, Contender, describe_machine, images_per_second, jpegs_in
 from stoker import ImageNetDataModule, pack
 
 
@@ -38,6 +38,27 @@ def train(loader: Iterable, model: torch.nn.Module, device: torch.device) -> tup
     return seen / seconds, waited / seconds
 
 
+def contenders(roots: dict[str, Path], device: torch.device, batch_size: int, steps: int) -> dict[str, Contender]:
+    """Loaders of float32 batches, by name. `roots` has the same images as folders and in other forms."""
+
+    def ours(root: Path) -> Iterable:
+        options = {"batch_size": batch_size, "preprocess_on": "device", "output": {"layout": "channels_last"}}
+        return ImageNetDataModule(root, train_cache_gb=0, **options).train_dataloader(device=device)
+
+    work = roots["folders"], 224, True, "float32", batch_size
+    return {
+        "one cached batch": lambda: [next(iter(ours(roots["folders"])))] * steps,
+        **{f"Stoker, {kind}": partial(ours, root) for kind, root in roots.items()},
+        "torchvision": partial(imagenet.torchvision_loader, *work, pin_memory=device.type == "cuda"),
+        "timm": partial(imagenet.timm_loader, *work, device=device),
+    }
+
+
+def folders_and_pack(folder: Path, files: list[Path], count: int) -> dict[str, Path]:
+    folders = imagenet.linked(folder / "folders", files, count)
+    return {"folders": folders, "exact pack": Path(pack(ImageNetDataModule(folders), folder / "pack"))}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs")
@@ -50,8 +71,7 @@ def main() -> None:
     files = jpegs_in(arguments.photos)
     print(describe_machine(), torch.cuda.get_device_name(device) if device.type == "cuda" else "", end="\n\n")
     with TemporaryDirectory() as name:
-        roots = {"folders": imagenet.linked(Path(name) / "folders", files, batch_size * arguments.steps)}
-        roots["exact pack"] = pack(ImageNetDataModule(roots["folders"]), Path(name) / "pack")
+        roots = folders_and_pack(Path(name), files, batch_size * arguments.steps)
         print("| Workers |", " | ".join(roots), "|\n|---|---|---|")
         for workers in (count for count in (1, 2, 4, 8, 16) if count <= CORES):
             loaders = (
@@ -62,20 +82,9 @@ def main() -> None:
                 f"| {workers} |", " | ".join(f"{images_per_second(loader):,.0f}" for loader in loaders), "|", flush=True
             )
 
-        def ours(root: Path) -> Iterable:
-            options = {"batch_size": batch_size, "preprocess_on": "device", "output": {"layout": "channels_last"}}
-            return ImageNetDataModule(root, train_cache_gb=0, **options).train_dataloader(device=device)
-
-        work = roots["folders"], 224, True, "float32", batch_size
-        contenders = {
-            "one cached batch": lambda: [next(iter(ours(roots["folders"])))] * arguments.steps,
-            **{f"Stoker, {kind}": partial(ours, root) for kind, root in roots.items()},
-            "torchvision": partial(imagenet.torchvision_loader, *work, pin_memory=device.type == "cuda"),
-            "timm": partial(imagenet.timm_loader, *work, device=device),
-        }
         model = timm.create_model(arguments.model).to(device, memory_format=torch.channels_last)
         print("\n| Loader | Images a second | Waiting |\n|---|---|---|")
-        for label, loader in contenders.items():
+        for label, loader in contenders(roots, device, batch_size, arguments.steps).items():
             rate, share = train(loader(), model, device)
             print(f"| {label} | {rate:,.0f} | {share:.1%} |", flush=True)
 

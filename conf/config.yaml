@@ -5,6 +5,7 @@ defaults:
   - model: stoker/for_${data}
   - strategy: auto
   - logger: csv
+  - callbacks: none
   - experiment: null
   - override hydra/job_logging: stdout
 
@@ -55,7 +56,7 @@ trainer:
   val_check_interval: null
   check_val_every_n_epoch: 1
   num_sanity_val_steps: 2
-  log_every_n_steps: 50
+  log_every_n_steps: null # 50, or fewer in a short run
   fast_dev_run: false
   overfit_batches: 0.0
   deterministic: null

@@ -15,6 +15,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(trylast=True)  # after pytest's own cache is set up
 def pytest_configure(config):
     if hasattr(config, "workerinput"):
         return  # a worker of xdist has the environment below already
@@ -22,6 +23,9 @@ def pytest_configure(config):
     scratch = tempfile.mkdtemp(prefix="stoker-tests-")
     config.add_cleanup(lambda: shutil.rmtree(scratch))
     os.environ["STOKER_CACHE"] = f"{scratch}/cache"
+    if hasattr(config, "cache"):  # kernels are kept between runs, under the hash of their sources
+        os.mkdir(f"{scratch}/cache")  # noqa: PTH102
+        os.symlink(config.cache.mkdir("kernels"), f"{scratch}/cache/kernels")  # noqa: PTH211
     os.environ["STOKER_DATA"] = f"{scratch}/data"
     os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
     if config.getoption("numprocesses"):

@@ -1,9 +1,11 @@
 """Checks of finishing on a device, shared by the CUDA tests and the simulated NPU's."""
 
+from unittest.mock import patch
+
 import torch
 
 from stoker import CIFARDataModule
-from stoker.transforms import CutMix, Cutout, Dequantize, Mixup, RandomErasing
+from stoker.transforms import CutMix, Cutout, Dequantize, Mixup, RandomErasing, floats
 from strangers import Stranger
 from support import quiet_trainer
 
@@ -23,6 +25,8 @@ def check_device_gives_the_hosts_values(root, device):
             CIFARDataModule(root, batch_size=16, preprocess_on=place, **options).train_dataloader(device=target)
             for place, target in [("host", None), ("device", device), ("host", device)]
         )
+        with patch.object(floats, "_suits_kernels", return_value=False):  # or the CPU would run the host's code twice
+            on_device = list(on_device)
         for batches in zip(host, on_device, moved, strict=True):
             columns = (batch.values() if isinstance(batch, dict) else batch for batch in batches)
             for expected, *others in zip(*columns, strict=True):

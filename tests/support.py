@@ -89,8 +89,10 @@ def by_id(loader):
 
 
 def same(first, second):
-    """Whether two runs of batches are equal bit for bit."""
+    """Whether two runs of batches are equal bit for bit. Neither may be empty, which would prove nothing."""
     first, second = list(first), list(second)
+    assert first
+    assert second
     return len(first) == len(second) and all(
         torch.equal(a, b) for x, y in zip(first, second, strict=True) for a, b in zip(x, y, strict=True)
     )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from stoker.tools.checking import check
     from stoker.tools.packing import pack
+    from stoker.tools.predicting import Predictor
     from stoker.tools.previewing import preview
 
 _HOMES = {
@@ -35,6 +36,7 @@ _HOMES = {
         ),
         "datamodules",
     ),
+    "Predictor": "tools.predicting",
     "check": "tools.checking",
     "preview": "tools.previewing",
     "pack": "tools.packing",
@@ -47,6 +49,7 @@ __all__ = [
     "DeviceBatches",
     "ImageDataModule",
     "ImageNetDataModule",
+    "Predictor",
     "SegmentationDataModule",
     "StokerError",
     "check",

@@ -5,7 +5,13 @@ from typing import Any
 
 from stoker.errors import ConfigError
 
-EXTRAS = {"pyarrow": "huggingface", "huggingface_hub": "huggingface", "obstore": "cloud", "botocore": "cloud"}
+EXTRAS = {
+    "pyarrow": "huggingface",
+    "huggingface_hub": "huggingface",
+    "obstore": "cloud",
+    "botocore": "cloud",
+    "scipy": "devkit",
+}
 
 
 def extra(module: str, purpose: str) -> Any:

@@ -17,10 +17,10 @@ from typing import Any, Generic, TypeVar
 import joblib
 import torch
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 from stoker import launch
 from stoker.errors import StokerError
+from stoker.progress import progress_bar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -68,7 +68,7 @@ def map_on_all_cores(
         waits: whether the work waits for a network, and so needs more threads than there are cores.
     """
     parts = [range(first, min(first + IMAGES_AT_ONCE, count)) for first in range(0, count, IMAGES_AT_ONCE)]
-    progress = tqdm(desc=title, total=count, unit=" images", delay=1)
+    progress = progress_bar(None, title, count, unit=" images")
     with progress, closing(map_ahead(work, parts, joblib.cpu_count() + WAITING_THREADS * waits)) as results:
         for part, result in zip(parts, results, strict=True):
             yield result

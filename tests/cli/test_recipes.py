@@ -3,6 +3,7 @@ import torch
 
 from stoker import CIFARDataModule
 from stoker.cli.components import build_data
+from stoker.models.objectives import OneClass
 from support import TINY, composed, joined, metrics_of
 
 SMALL = ("data.download=false", "model.width=2", "trainer.max_epochs=1")
@@ -37,8 +38,15 @@ def test_graphcore_standardises_the_padded_crop(cifar):
     torch.testing.assert_close(found, (crops - mean) / std)
 
 
-def test_the_modern_recipe_trains_on_soft_labels(stoker):
-    assert metrics_of(stoker("train", "experiment=modern", *TINY, "data.val_size=10"))["val/loss"] > 0
+def test_the_modern_recipe_trains_on_soft_labels(stoker, monkeypatch):
+    seen, loss = [], OneClass.loss
+    monkeypatch.setattr(
+        OneClass, "loss", lambda own, outputs, targets: seen.append(targets) or loss(own, outputs, targets)
+    )
+    stoker("train", "experiment=modern", *TINY)
+    targets = torch.cat(seen[:5])
+    torch.testing.assert_close(targets.sum(1), torch.ones(100))
+    assert (targets.count_nonzero(1) == 2).float().mean() > 0.3
 
 
 def test_the_classifier_learns_the_same_from_any_layout(stoker):

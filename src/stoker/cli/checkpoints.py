@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from stoker import checks
 from stoker.cli.checkpoint_io import AtomicCheckpointIO
-from stoker.cli.results import DEFAULT_METRICS, direction
+from stoker.cli.results import DEFAULT_METRICS, GENERAL_METRICS, direction
 from stoker.errors import ConfigError, did_you_mean
 from stoker.lightning_internals import batch_index
 
@@ -27,7 +27,7 @@ class Checkpoints(Checkpoint):
 
     Args:
         files: reads and writes them.
-        monitor: a metric, or None for the task's own or else `val/loss`.
+        monitor: a metric, or None for the task's own or else a general one, such as `val/loss`.
         given_direction: whether to `minimize` or `maximize` it, if its name does not tell.
         every_minutes, every_n_steps: intervals within an epoch. None is never.
     """
@@ -51,6 +51,7 @@ class Checkpoints(Checkpoint):
             direction(monitor, given_direction)  # a doubt is raised now, not after the first epoch
         self._seconds = 60 * checks.number("checkpoint.every_minutes", every_minutes or 0, 0)
         self._steps = checks.integer("checkpoint.every_n_steps", every_n_steps or 0, 0)
+        self._is_logged_in_training = bool(monitor and monitor.startswith("train"))
         self._best_is_unsaved = False
         self._terminated = self._must_exit = self._saved_this_batch = False
         self._saved_at = self._polled_at = time.monotonic()
@@ -124,33 +125,45 @@ class Checkpoints(Checkpoint):
             self._save_last(trainer)
 
     def on_validation_end(self, trainer: Trainer, model: LightningModule) -> None:
-        if trainer.state.fn != "fit" or trainer.sanity_checking or not self.has_validation:
+        if trainer.state.fn != "fit" or not self.has_validation or self._is_logged_in_training:
             return
-        self.monitor = self._logged_monitor(trainer)
-        if self.monitor is None:
+        may_come_later = self.monitor is not None and not self.monitor.startswith("val")
+        if may_come_later and self.monitor not in trainer.callback_metrics:
+            self._is_logged_in_training = not trainer.sanity_checking
             return
-        sign = 1 if direction(self.monitor, self._given_direction) == "maximize" else -1
-        score = trainer.strategy.broadcast(float(trainer.callback_metrics[self.monitor]))
-        if sign * score > (-math.inf if self.best_score is None else sign * self.best_score):  # never NaN
-            self.best_score, self._best_is_unsaved = score, True
-            if not trainer.is_last_batch:
-                self._save_best(trainer)
-                if self._saved_this_batch:  # a resumed run does not repeat this validation, so it must know the score
-                    self._save_last(trainer)
+        self.monitor = self._logged_monitor(trainer)  # the sanity check tells of a wrong name before any training
+        if self.monitor and not trainer.sanity_checking and self._has_improved(trainer) and not trainer.is_last_batch:
+            self._save_best(trainer)
+            if self._saved_this_batch:  # a resumed run does not repeat this validation, so it must know the score
+                self._save_last(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
         # Lightning also ends an epoch that a limit cut short, and a checkpoint from then would skip its remainder.
         if trainer.is_last_batch:
+            if self.monitor and (self._is_logged_in_training or not self.has_validation):
+                self._logged_monitor(trainer)
+                self._has_improved(trainer)
             self._save_best(trainer)
             self._save_last(trainer)
         self._exit_if_terminated()
 
+    def _has_improved(self, trainer: Trainer) -> bool:
+        """Whether the monitor is at its best, which is then noted."""
+        assert self.monitor is not None
+        sign = 1 if direction(self.monitor, self._given_direction) == "maximize" else -1
+        score = trainer.strategy.broadcast(float(trainer.callback_metrics[self.monitor]))
+        is_best = sign * score > (-math.inf if self.best_score is None else sign * self.best_score)  # never NaN
+        if is_best:
+            self.best_score, self._best_is_unsaved = score, True
+        return is_best
+
     def _logged_monitor(self, trainer: Trainer) -> str | None:
         """The metric that chooses the best checkpoint. None only if none was asked for and validation logs nothing."""
-        logged = sorted(name for name in trainer.callback_metrics if not name.startswith(("train", "arch/", "test/")))
-        wanted = [self.monitor] if self.monitor else [self.default_metric, "val/loss"]
+        logged = sorted(name for name in trainer.callback_metrics if not name.startswith(("lr-", "arch/", "test/")))
+        validated = [name for name in logged if name.startswith("val")]
+        wanted = [self.monitor] if self.monitor else [self.default_metric, *GENERAL_METRICS]
         found = next((name for name in wanted if name in trainer.callback_metrics), None)
-        if found is None and (self.monitor or logged):
+        if found is None and (self.monitor or validated):
             raise ConfigError(
                 f"The model does not log {wanted[0]}, which chooses best.ckpt.{did_you_mean(wanted[0], logged)}\n"
                 f"Set metric to one that it logs: {', '.join(logged[:20]) or 'it logs none in validation'}."

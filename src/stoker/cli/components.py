@@ -1,5 +1,6 @@
 """Build a job's DataModule and model from its config, and from the checkpoint that it evaluates."""
 
+import inspect
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,6 @@ from lightning.pytorch import LightningModule
 from stoker import checks
 from stoker.checkpoint_files import section
 from stoker.cli.checkpoint_io import AtomicCheckpointIO
-from stoker.cli.saved_runs import SavedRun
 from stoker.datamodules import StokerDataModule
 from stoker.errors import ConfigError, ResumeError
 from stoker.models import SSD, Classifier, Detector, Segmenter
@@ -17,6 +17,7 @@ from stoker.models.base import StokerModule
 from stoker.models.initial_weights import take_weights
 from stoker.models.timm_models import pretrained_config
 from stoker.targets.class_maps import are_imagenet1k, describe_imagenet1k, imagenet1k
+from stoker.tools.saved_runs import SavedRun
 
 Config = dict[str, Any]
 
@@ -84,6 +85,7 @@ def build_model(
     takes them from the data.
     """
     options, from_files = _saved_model(config, saved) if saved else (dict(config["model"]), {})
+    options = _for_own_class(config, options)
     has_weights = resumes or saved is not None
     if saved is None and _is_unset(options, "keep_head"):
         pretrained = options["pretrained"] and _has_imagenet_head(pretrained_config(options["name"]))
@@ -117,6 +119,28 @@ def build_model(
             f"{data.class_names[:3]}, to begin with.\nLeave the data options unset to use the run's own."
         )
     return model
+
+
+def _for_own_class(config: Config, options: Config) -> Config:
+    """A class that `model._target_` names gets what the user has set, and none of the replaced model's keys."""
+    typed = _typed(config, "model")
+    try:
+        kind = get_object(options["_target_"])
+    except ImportError as error:
+        raise ConfigError(
+            f"Cannot import the model {options['_target_']}: {error.__cause__ or error}.\n"
+            "Name it as MODULE.CLASS, with the module installed or in the working folder."
+        ) from None
+    if "_target_" not in typed or not isinstance(kind, type) or issubclass(kind, StokerModule):
+        return options
+    if not issubclass(kind, LightningModule):
+        raise ConfigError(f"{options['_target_']} is no LightningModule.\nDerive it from lightning.LightningModule.")
+    parameters = inspect.signature(kind).parameters
+    own = {key: options[key] for key in typed if key in options}
+    if not any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+        unknown = {key: None for key in own if key not in (*parameters, "init_from") and not key.startswith("_")}
+        checks.no_others(unknown, kind.__name__, kind)
+    return dict.fromkeys(parameters.keys() & {"num_classes", "image_shape"}) | own
 
 
 def _check_task(kind: object, data: StokerDataModule) -> None:

@@ -1,8 +1,9 @@
 """The config groups that ship with the package. Hydra's own listing would include their folders of shared parts."""
 
+import textwrap
 from importlib.resources import files
 
-GROUPS = ("data", "aug", "model", "strategy", "logger", "experiment")
+GROUPS = ("data", "aug", "model", "strategy", "logger", "callbacks", "experiment")
 
 
 def options_of(group: str) -> list[str]:
@@ -12,4 +13,5 @@ def options_of(group: str) -> list[str]:
 
 
 def describe_groups() -> str:
-    return "\n".join(f"{group}: {', '.join(options_of(group))}" for group in GROUPS)
+    lines = (f"{group}: {', '.join(options_of(group))}" for group in GROUPS)
+    return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)

@@ -6,7 +6,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import seed_everything
+import torch
+from lightning.pytorch import Callback, seed_everything
+from lightning.pytorch.callbacks import WeightAveraging
 
 from stoker import checks
 from stoker.callbacks import DataWait
@@ -19,13 +21,16 @@ from stoker.cli.failures import FailureWatch
 from stoker.cli.hardware import Hardware
 from stoker.cli.loggers import finishing_logs, quieten_logs
 from stoker.cli.results import Metrics
-from stoker.cli.saved_runs import RecordRun, SavedRun
-from stoker.cli.trainer import build_trainer
+from stoker.cli.steps import check_steps, missing_steps
+from stoker.cli.trainer import build_trainer, chosen_callbacks
+from stoker.detection import Detections, Found
 from stoker.errors import ConfigError, printable
 from stoker.lightning_internals import check_parts
 from stoker.models import Classifier
-from stoker.models.base import from_all_ranks
-from stoker.storage import remove_drafts
+from stoker.models.base import StokerModule, from_all_ranks
+from stoker.storage import remove_drafts, replacing
+from stoker.tools.mistakes import Mistakes
+from stoker.tools.saved_runs import RecordRun, SavedRun
 
 log = logging.getLogger(__name__)
 
@@ -81,10 +86,23 @@ class _Job:
                     f"The sweeper is set to {optimised}, which is wrong for {default}. Set metric={default}."
                 )
         self.checkpoints.has_validation = "val" in self.data.split_names
-        if (monitor or metric.startswith("val/")) and is_fitting and not self.checkpoints.has_validation:
+        if metric.startswith("val") and is_fitting and not self.checkpoints.has_validation:
             raise ConfigError(f"metric={metric} needs a validation set. Set data.val_size.")
         self.model = build_model(config, self.data, saved, resumes=self.ckpt_path is not None)
+        check_steps(self.model, config["mode"])
+        if is_fitting and missing_steps(self.model, "validate"):
+            if metric.startswith("val"):
+                check_steps(self.model, "validate")
+            self.checkpoints.has_validation = False
+            self.trainer.limit_val_batches = 0
+        has_default = self.checkpoints.has_validation and isinstance(self.model, StokerModule)
+        if is_fitting:
+            self.callbacks[:0] = chosen_callbacks(config, monitor or (default if has_default else None))
         log.info("%s", self._introduction(config["mode"], hardware))
+
+    @property
+    def callbacks(self) -> list[Callback]:
+        return self.trainer.callbacks  # type: ignore[attr-defined]
 
     def _introduction(self, mode: str, hardware: Hardware) -> str:
         """The model and the device. The DataModule says what it has found when it is set up."""
@@ -110,16 +128,25 @@ class _Job:
                 checkpoints.set_aside()
         if not {"val", "test"} & set(data.split_names):
             log.warning("There is no validation or test split, so the run will have no score. Set data.val_size.")
-        if data.tests_after_fit:
+        tests = data.tests_after_fit and not missing_steps(self.model, "test")
+        if data.tests_after_fit and not tests:
+            log.warning("%s has no test_step, so the test split will not be scored.", type(self.model).__name__)
+        if tests:
             data.test_dataloader()  # a test set that the ranks cannot share is refused now, not after training
         self.trainer.fit(self.model, datamodule=data, ckpt_path=self.ckpt_path)
+        # The average is in the model and its checkpoints by now.
+        self.callbacks[:] = [each for each in self.callbacks if not isinstance(each, WeightAveraging)]
         searched = "arch" in data.split_names  # a search's result is its last cell, so that is what is scored
         best = None if checkpoints.best_score is None or searched else checkpoints.best_path
-        metrics = self.evaluate("validate", best) if "val" in data.split_names else {}
-        return metrics | (self.evaluate("test", best) if data.tests_after_fit else {})
+        metrics = self.evaluate("validate", best) if checkpoints.has_validation else {}
+        if checkpoints.monitor and checkpoints.best_score is not None:
+            metrics.setdefault(checkpoints.monitor, checkpoints.best_score)  # one that is logged in training
+        return metrics | (self.evaluate("test", best) if tests else {})
 
     def evaluate(self, mode: str, ckpt_path: str | None) -> Metrics:
+        self.callbacks.append(mistakes := Mistakes(self.data, self.folder))
         scores = getattr(self.trainer, mode)(self.model, datamodule=self.data, ckpt_path=ckpt_path, verbose=False)
+        self.callbacks.remove(mistakes)
         metrics = {name: value for of_loader in scores for name, value in of_loader.items()}
         if isinstance(self.model, Classifier):
             for split in {name.partition("/")[0] for name in metrics} & {"val", "test"}:
@@ -128,6 +155,9 @@ class _Job:
 
     def predict(self) -> Metrics:
         own: Any = self.trainer.predict(self.model, datamodule=self.data, ckpt_path=self.ckpt_path)
+        if not all((isinstance(each, dict) and "id" in each) or isinstance(each, Found | Detections) for each in own):
+            self._save_outputs(own)
+            return {}
         batches = from_all_ranks(own, self.trainer)
         if self.trainer.is_global_zero:
             contents = self.data.contents
@@ -135,6 +165,19 @@ class _Job:
             names = contents.class_names or [str(label) for label in range(self.model.hparams.get("num_classes", 0))]
             contents.task.write_predictions(self.folder, batches, split, names, contents.dataset)
         return {}
+
+    def _save_outputs(self, outputs: list[Any]) -> None:
+        """Nothing is known of what a user's own `predict_step` gives, so that is saved with each batch's files."""
+        loader: Any = self.trainer.predict_dataloaders
+        store = self.data.contents.samples(self.data.predict_split).store
+        own = [
+            {"files": list(map(store.name, ids.tolist())), "outputs": each}
+            for ids, each in zip(loader.stream.plain.batch_ids(), outputs, strict=False)
+        ]
+        batches = from_all_ranks(own, self.trainer)
+        if self.trainer.is_global_zero:
+            with replacing(self.folder / "predictions.pt") as draft:
+                torch.save(batches, draft)
 
     def _checkpoint_to_load(self, config: Config) -> str | None:
         wanted, fitting = config["ckpt_path"], config["mode"] == "fit"

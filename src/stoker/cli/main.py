@@ -19,7 +19,7 @@ from stoker.cli.groups import describe_groups
 from stoker.cli.messages import as_stoker_errors, short_errors
 from stoker.cli.results import DEFAULT_METRICS
 from stoker.cli.sweeps import optimises, recorded, share_memory, sweep_summary, sweeper_direction, typed_direction
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, did_you_mean
 from stoker.secrets import redacted
 from stoker.storage import replacing
 
@@ -40,13 +40,15 @@ def main() -> None:
         if command in ("-h", "--help"):
             print(usage)
             return
-        sys.exit(usage)
+        sys.exit(
+            usage if command is None else f"There is no command {command}.{did_you_mean(command, COMMANDS)}\n{usage}"
+        )
     run_command(sys.argv.pop(1))
 
 
 def run_command(command: str) -> None:
     """Run a command with the overrides in `sys.argv`."""
-    sys.argv[1:] = overrides.prepared(sys.argv[1:])
+    sys.argv[1:] = overrides.prepared(command, sys.argv[1:])
     sys.path.append(str(Path.cwd()))  # for a _target_ in the user's own module
     with _leaving_other_ranks(), TemporaryDirectory(prefix="stoker-") as scratch, short_errors(), sweep_summary():
         # Hydra gives every process a folder, but only a training run's rank 0 has anything to keep.
@@ -129,8 +131,7 @@ def _plain(config: DictConfig, command: str) -> Any:
     _redact_saved_configs(Path(job.runtime.output_dir), job.output_subdir)
     overrides.check_all_are_read(config, command, job)
     plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    is_evaluated = plain["mode"] != "fit" and plain["ckpt_path"] is not None
-    return plain | {"typed": overrides.typed_keys(config, job.overrides.task) if is_evaluated else []}
+    return plain | {"typed": overrides.typed_keys(config, job.overrides.task)}
 
 
 def _redact_saved_configs(folder: Path, subfolder: str | None) -> None:

@@ -11,8 +11,8 @@ from hydra.errors import CompactHydraException, InstantiationException, MissingC
 from omegaconf.errors import OmegaConfBaseException
 
 from stoker.cli.groups import GROUPS, options_of
-from stoker.cli.overrides import similar_key
-from stoker.errors import StokerError
+from stoker.cli.overrides import STACKED, similar_key
+from stoker.errors import StokerError, did_you_mean
 from stoker.secrets import redacted
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
@@ -67,14 +67,16 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, MissingConfigException):
         group, _, option = str(error.missing_cfg_file).partition("/")
         if group in GROUPS:
-            return f"{group} has no option {option!r}.\nChoose from: {', '.join(error.options or options_of(group))}"
+            known = error.options or options_of(group)
+            return f"{group} has no option {option!r}.{did_you_mean(option, known)}\nChoose from: {', '.join(known)}"
     if isinstance(error, InstantiationException):
         return f"{text}\nCheck those options; HYDRA_FULL_ERROR=1 shows the traceback."
     if text.startswith("Ambiguous value"):
         return f"{text.splitlines()[0]}. To sweep over several values, add -m.\n{QUOTING}"
     if unknown := re.match(r"Could not override '(.*)'", text):
-        aug = re.match(r"aug\.\w+(?=\.)", unknown[1])
-        hint = f" It may need {aug[0].replace('.', '=')} first." if aug else similar_key(unknown[1])
+        group, option, *_ = f"{unknown[1]}.".split(".")
+        is_unchosen = group in STACKED and option in options_of(group) and f"{group}={option}" not in sys.argv
+        hint = f" It may need {group}={option} first." if is_unchosen else similar_key(unknown[1])
         adding = ", and a leading + adds an argument that it does not list" if "." in unknown[1] and not hint else ""
         return f"{unknown[1]}: there is no such key.{hint}\n--help lists the keys{adding}."
     if isinstance(error, OSError) and error.errno in CANNOT_WRITE:

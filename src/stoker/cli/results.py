@@ -13,8 +13,10 @@ Metrics = dict[str, float]
 
 
 # With no `metric`, the first of these that the model logs is the one that counts.
-DEFAULT_METRICS = ("val/acc", "val/map", "val/mae", "val/miou", "val/loss")
+GENERAL_METRICS = ("val_acc", "val/loss", "val_loss")
+DEFAULT_METRICS = ("val/acc", "val/map", "val/mae", "val/miou", *GENERAL_METRICS)
 FOR_ONE_CLASS = re.compile(r"(val|test)/(ap|acc|f1|iou|mae|rmse)/.*", re.DOTALL)
+RESULTS = ("checkpoints", "metrics.json", "genotype.json", "confusion_*.*", "mistakes_*.png")
 WORDS_BY_DIRECTION = {
     "minimize": {"loss", "error", "err", "mae", "mse", "rmse", "nll", "perplexity", "fid", "bpd"},
     "maximize": {
@@ -55,7 +57,7 @@ def direction(metric: str, given: str | None) -> str:
 
 def set_aside_earlier_run(folder: Path) -> None:
     """A fresh run in a folder that was used before must not overwrite its results, nor be taken for them."""
-    results = [path for name in ("checkpoints", "metrics.json", "genotype.json") if (path := folder / name).exists()]
+    results = [path for pattern in RESULTS for path in folder.glob(pattern)]
     if results:
         aside = next(path for number in count(1) if not (path := folder / f"earlier_{number}").exists())
         aside.mkdir()

@@ -20,11 +20,13 @@ from omegaconf import DictConfig, read_write
 from stoker.cli import cluster
 from stoker.cli.results import FOR_ONE_CLASS, Metrics, direction
 from stoker.errors import StokerError
+from stoker.progress import COLUMNS
 from stoker.secrets import redacted
 from stoker.storage import replacing
 from stoker.tables import write_csv
 
 RECORD = "job.json"
+MAIN_SCORES = ("acc", "map", "mae", "miou")  # which a table shows first
 RECORD_KEYS = {"job", "settings", "status", "metrics", "started"}
 
 Record = dict[str, Any]
@@ -133,11 +135,10 @@ def sweep_summary() -> Iterator[None]:
 
 
 def _summarise(folder: Path, records: list[Record]) -> None:
-    from tabulate import tabulate  # not at the top, for the sake of --help
-
     all_keys = dict.fromkeys(key for record in records for key in record["settings"])
     keys = [key for key in all_keys if len({record["settings"].get(key) for record in records}) > 1]
     names = sorted({name for record in records for name in record["metrics"] if not FOR_ONE_CLASS.fullmatch(name)})
+    names.sort(key=lambda name: name.partition("/")[2] not in MAIN_SCORES)
     tables = {"summary.csv": _job_table(records, keys, names)}
     for repeated, file in (("seed", "summary_over_seeds.csv"), ("data.fold", "summary_over_folds.csv")):
         if repeated in keys:
@@ -145,7 +146,18 @@ def _summarise(folder: Path, records: list[Record]) -> None:
     for file, (header, *rows) in tables.items():
         write_csv(folder / file, header, rows)
         cells = [[f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
-        print(f"\n{tabulate(cells, header, disable_numparse=True)}\nSaved as {folder / file}", flush=True)
+        print(f"\n{_fitted(header, cells)}\nSaved as {folder / file}", flush=True)
+
+
+def _fitted(header: list[str], cells: list[list[Any]]) -> str:
+    """The table without the last of its columns, if those would not fit a line."""
+    from tabulate import tabulate  # not at the top, for the sake of --help
+
+    for count in range(len(header), 0, -1):
+        text = tabulate([row[:count] for row in cells], header[:count], disable_numparse=True)
+        if max(map(len, text.splitlines())) <= COLUMNS:
+            break
+    return text if count == len(header) else f"{text}\nand {len(header) - count} more columns"
 
 
 def _job_table(records: list[Record], keys: list[str], names: list[str]) -> list[list[Any]]:

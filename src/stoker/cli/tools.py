@@ -3,10 +3,10 @@
 import stoker
 from stoker.cli.checkpoint_io import AtomicCheckpointIO
 from stoker.cli.components import Config, build_data, build_model
-from stoker.cli.saved_runs import SavedRun
 from stoker.errors import ConfigError, DataError
 from stoker.models.base import check_checkpoint_fits
 from stoker.storage import saving, user_path
+from stoker.tools.saved_runs import SavedRun
 
 
 def prepare(config: Config) -> None:

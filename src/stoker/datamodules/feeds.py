@@ -161,6 +161,11 @@ class Loaders:
         request = self._request(split, device, True, training=False, with_ids=True)
         return Loader(_Feed(self, replace(request, most_samples=most)))
 
+    def loader_for_predicting(self, split: str, device: Device, batch_size: int) -> Loader:
+        """All of a split in plain batches of this size, with their ids, whatever ranks there are."""
+        request = self._request(split, device, False, training=False, with_ids=True)
+        return Loader(_Feed(self, replace(request, sizes=BatchSizes(batch_size, None, None, None))))
+
     def _request(self, split: str, device: Device, shard: Sharding, *, training: bool, with_ids: bool) -> Request:
         return Request(
             split=split,

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from tqdm import tqdm
 
 from stoker.errors import ConfigError, DataError
 from stoker.formats.boxes.conventions import to_xywh
@@ -17,6 +16,7 @@ from stoker.formats.masks.values import COLOUR, MaskOptions, Meaning, meaning_of
 from stoker.formats.own_datasets import undecoded
 from stoker.images.decoding import Decoding, open_image
 from stoker.images.fetching import naming
+from stoker.progress import progress_bar
 from stoker.stores.items import Indexable, Items
 from stoker.targets.annotations import Annotations
 from stoker.targets.base import Field, Ids, Values, starts_of
@@ -123,7 +123,7 @@ class _EveryItem(Sequence[Mapping[str, object]]):
         return len(self._store)
 
     def __iter__(self) -> Any:
-        return map(self.__getitem__, tqdm(range(len(self)), "Reading the targets", unit=" items", delay=1))
+        return map(self.__getitem__, progress_bar(range(len(self)), "Reading the targets", unit=" items"))
 
     def __getitem__(self, sample: Any) -> Any:
         with naming(self._store, sample):

@@ -16,6 +16,7 @@ from stoker.loading.sharding import Shard, batch_bounds
 from stoker.loading.sharing import SharedChunk, Task
 from stoker.loading.transfer import Transfer
 from stoker.stores.placed import PlacedStore
+from stoker.targets.base import Ids
 from stoker.workers import SPARE_TASKS, WorkerProcesses, map_ahead
 
 # Enough to hide each call's cost. From 500 samples NumPy would give up the GIL for every small step of the draws.
@@ -162,6 +163,10 @@ class BatchStream:
         chunk, columns = built[0], tuple(map(torch.from_numpy, built[1]))
         batches = [columns] if self.delivery.finishes_on_device else self.builder.finish(chunk, columns)
         return chunk, self.delivery.transfer.pin(batches) if self.delivery.transfer else batches
+
+    def batch_ids(self) -> list[Ids]:
+        """The samples of each of this rank's batches in evaluation, whose order is always the same."""
+        return [ids for chunk in self._chunks(0, 0) for ids in np.split(chunk.ids, np.cumsum(chunk.sizes)[:-1])]
 
     def _chunks(self, epoch: int, first_step: int) -> Iterator[Chunk]:
         sizes = self._sizes[first_step:]

@@ -73,11 +73,11 @@ class Classifier(StokerModule):
             raise ConfigError("This model trains on one stream. Set paired=false, or use model=darts_search.")
         return self._logged_loss(batch, "train")
 
-    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
-        self._score(batch, validated_split(self.trainer, dataloader_idx))
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        return self._score(batch, validated_split(self.trainer, dataloader_idx))
 
-    def test_step(self, batch: Any, batch_idx: int) -> None:
-        self._score(batch, "test")
+    def test_step(self, batch: Any, batch_idx: int) -> Tensor:
+        return self._score(batch, "test")
 
     def predict_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
         images, targets, *_, ids = self._columns(batch)
@@ -154,7 +154,7 @@ class Classifier(StokerModule):
         present = torch.from_numpy(loader.present_labels).to(outputs.device)
         return outputs.new_full(outputs.shape[1:], -math.inf).index_fill_(0, present, 0)
 
-    def _score(self, batch: Any, split: str) -> None:
+    def _score(self, batch: Any, split: str) -> Tensor:
         images, targets, *_ = self._columns(batch)
         outputs = self(images).float()
         if self.mask_absent_classes:
@@ -163,3 +163,4 @@ class Classifier(StokerModule):
             metric: Any = self.scores[f"{split}/{score}"]
             metric.update(*arguments)
             self.log(f"{split}/{score}", metric, prog_bar=place == 1, batch_size=len(images), add_dataloader_idx=False)
+        return outputs

@@ -9,10 +9,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
-from tqdm import tqdm
 
 from stoker.errors import BadImageError, ConfigError
 from stoker.generators import generator_states, generators_restored, seed_generators
+from stoker.progress import progress_bar
 from stoker.stores.base import Item, Store, Stored
 from stoker.workers import WorkerProcesses, default_workers, is_worker_process
 
@@ -103,7 +103,7 @@ class Items(Store):
         else:
             results = (self._columns(part) for part in parts)
         columns: dict[str, list[object]] = {key: [] for key in keys}
-        for result in tqdm(results, f"Reading the targets of {self._title}", len(parts), delay=1):
+        for result in progress_bar(results, f"Reading the targets of {self._title}", len(parts)):
             for key, values in result.items():
                 columns[key] += values
         return columns

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from stoker.errors import DataError
+from stoker.progress import progress_bar
 from stoker.stores.caching import Arrays, cache_path, cached_arrays
 from stoker.stores.files import Listing
 from stoker.stores.locations import Location, entries_in, location
@@ -84,7 +84,7 @@ class _Scan:
         """Those of a `Listing` and its `Names`."""
         folders, tars, names, lengths, extents = [], [], [], [], []
         try:
-            with tqdm(desc=f"Listing {self.root}", unit=" images", unit_scale=True, delay=1) as progress:
+            with progress_bar(None, f"Listing {self.root}", unit=" images", unit_scale=True) as progress:
                 for group in (
                     self._tar_file("", "") if self.root.is_file() else self._folder("", (self.root.resolve(),))
                 ):

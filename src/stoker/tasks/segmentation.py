@@ -71,7 +71,7 @@ class Segmentation(Task):
 
     def predicted_overlays(self, result: Any, split: Split, ids: Ids, names: Sequence[str]) -> list[Overlay]:
         pairs = zip(ids.tolist(), result["mask"], strict=True)
-        return [self._overlay(np.asarray(self._at_own_size(split, *pair)).astype(np.int64), names) for pair in pairs]
+        return [self._overlay(np.asarray(self.at_own_size(split, *pair)).astype(np.int64), names) for pair in pairs]
 
     def _overlay(self, mask: np.ndarray, names: Sequence[str]) -> Overlay:
         labels, areas = np.unique(mask[mask != self.ignore_index], return_counts=True)
@@ -99,11 +99,11 @@ class Segmentation(Task):
                 path = home.joinpath(*parts[:-1], f"{parts[-1]}.png")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with replacing(path) as draft:
-                    self._at_own_size(split, sample, mask).save(draft, "PNG")
+                    self.at_own_size(split, sample, mask).save(draft, "PNG")
         with replacing(home / "classes.txt") as draft:
             draft.write_text("".join(f"{name}\n" for name in names), "utf-8")
 
-    def _at_own_size(self, split: Split, sample: int, png: bytes) -> Image.Image:
+    def at_own_size(self, split: Split, sample: int, png: bytes) -> Image.Image:
         with naming(split.store, sample):
             size = open_image(split.store.read(sample), self.decoding).size
         labels = np.asarray(Image.open(io.BytesIO(png)))[self.image_part(size)]

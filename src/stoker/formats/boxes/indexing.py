@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from stoker.errors import DataError
 from stoker.formats.boxes.conventions import check_is_xywh, has_pixel_units, to_xywh
 from stoker.formats.boxes.frames import find_files, find_frames
 from stoker.formats.boxes.records import Records
 from stoker.images.decoding import measure
+from stoker.progress import progress_bar
 from stoker.stores.caching import Arrays, cache_path, cached_for
 from stoker.stores.files import Files, Listing
 from stoker.stores.locations import Location
@@ -80,16 +80,20 @@ def version_of(paths: Iterable[str | Path], listing: Listing) -> int:
 def without_boxes(listing: Listing) -> Annotations:
     """For a folder of images alone. Their ids count from 1."""
     stored, turned = _measured(listing, np.arange(len(listing)))
-    sizes, none = np.where(turned[:, None], stored[:, ::-1], stored), np.empty(0, np.int64)
+    return empty_annotations(np.where(turned[:, None], stored[:, ::-1], stored))
+
+
+def empty_annotations(sizes: NDArray[np.int64]) -> Annotations:
+    """For upright images of these heights and widths (N x 2)."""
     return Annotations(
-        image_ids=np.arange(1, len(listing) + 1),
+        image_ids=np.arange(1, len(sizes) + 1),
         sizes=np.maximum(sizes, 1),
         pixel_sizes=sizes,
-        box_starts=np.zeros(len(listing) + 1, np.int64),
+        box_starts=np.zeros(len(sizes) + 1, np.int64),
         boxes=np.empty((0, 4)),
         areas=np.empty(0),
         crowd=np.empty(0, np.bool_),
-        category_rows=none,
+        category_rows=np.empty(0, np.int64),
         categories=[],
         text_ids=[],
         upright=True,
@@ -105,7 +109,7 @@ def _measured(listing: Files, files: NDArray[np.int64]) -> tuple[NDArray[np.int6
         return measure(listing, file) if file >= 0 else (0, 0, 1)
 
     measured = map_ahead(read, files.tolist(), WAITING_THREADS if listing.is_remote else 0)
-    headers = np.array(list(tqdm(measured, f"Measuring {listing.root}", len(files), unit=" images", delay=1)), np.int64)
+    headers = np.array(list(progress_bar(measured, f"Measuring {listing.root}", len(files), unit=" images")), np.int64)
     return headers.reshape(-1, 3)[:, :2], headers.reshape(-1, 3)[:, 2] >= 5
 
 
@@ -178,7 +182,7 @@ def _outlines(records: Records, boxes: NDArray[np.int64], sizes: NDArray[np.int6
     """The masks of these boxes, in images of these sizes."""
     if records.outline is None:
         raise DataError(f"{records.origin} has boxes but no masks.\nMasks come from COCO's files and YOLO's polygons.")
-    for box in tqdm(boxes.tolist(), f"Reading the masks of {records.origin}", unit=" masks", delay=1):
+    for box in progress_bar(boxes.tolist(), f"Reading the masks of {records.origin}", unit=" masks"):
         height, width = sizes[records.image_rows[box]].tolist()
         try:
             yield runs_of(records.outline(box, (height, width)), (height, width))

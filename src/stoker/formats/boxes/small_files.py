@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from tqdm import tqdm
-
 from stoker.errors import BadImageError, DataError
+from stoker.progress import progress_bar
 from stoker.stores.bundles import BUNDLE_IMAGES, CAN_READ_NATIVELY
 from stoker.stores.disks import Disk, read_file
 
@@ -14,7 +13,7 @@ MAX_BYTES = 2**26
 def contents_of(paths: Sequence[str], title: str) -> Iterator[bytes]:
     """Each file's bytes, with a progress bar if that takes a while."""
     disk, first = Disk(), 0
-    with tqdm(desc=title, total=len(paths), unit=" files", delay=1) as progress:
+    with progress_bar(None, title, len(paths), unit=" files") as progress:
         while first < len(paths):
             part = paths[first : first + BUNDLE_IMAGES]
             bundle = disk.read([(path, 0, None) for path in part]) if CAN_READ_NATIVELY else None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stoker.errors import DataError
+from stoker.extras import extra
 from stoker.formats.tables import headers
 from stoker.formats.tables.cells import text_of
 from stoker.formats.tables.reading import read_table
@@ -121,7 +122,7 @@ def _in_ilsvrc_order(path: Location, labels: list[str], keys: list[str]) -> list
 
 def _devkit_synsets(path: Path, lines: list[str]) -> list[str]:
     """The devkit numbers the classes in an order of its own, which only its meta.mat gives."""
-    from scipy.io import loadmat  # importing scipy takes long
+    loadmat = extra("scipy.io", "ImageNet's devkit").loadmat
 
     try:
         synsets = loadmat(path.with_name("meta.mat").as_posix(), squeeze_me=True)["synsets"]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
-from tqdm import tqdm
 
 from stoker.errors import ConfigError, DataError
 from stoker.formats.dataset import Split
@@ -17,6 +16,7 @@ from stoker.formats.tables import headers
 from stoker.formats.tables.cells import column_field, target_field
 from stoker.formats.tables.headers import TableOptions
 from stoker.formats.tables.table import Table, is_empty
+from stoker.progress import progress_bar
 from stoker.stores.locations import volume_of
 from stoker.stores.members import CODECS, SNAPPY, Members
 from stoker.stores.objects.paths import ObjectPath
@@ -37,7 +37,7 @@ def indexed(shards: Shards, options: TableOptions) -> tuple[Members, Table, list
     # From a bucket, an Arrow file comes whole.
     workers = SHARDS_AT_ONCE if isinstance(shards.root, ObjectPath) and shards.ending != ".arrow" else 0
     indexes = map_ahead(lambda file: index(shards.root, file, options), shards.files, workers)
-    parts: list[Shard] = list(tqdm(indexes, f"Indexing {shards.root}", len(shards.files), unit=" shards", delay=1))
+    parts: list[Shard] = list(progress_bar(indexes, f"Indexing {shards.root}", len(shards.files), unit=" shards"))
     filled = [part for part in parts if len(part.cells)]
     if not filled:
         raise DataError(f"There are no images in {shards.root / shards.files[0]}.\nCheck root and image_column.")

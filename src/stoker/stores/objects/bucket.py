@@ -13,10 +13,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from stoker.errors import BadImageError, ConfigError, StorageError
+from stoker.progress import progress_bar
 from stoker.stores.bundles import BUNDLE_BYTES, Bundle
 from stoker.stores.caching import Arrays, cache_path, cached_arrays
 from stoker.stores.disks import MAX_FILE_BYTES, Place, threads
@@ -99,7 +99,7 @@ class Bucket:
         name = f"{self.url}/{folder}"
 
         def pages(client: Any) -> Iterator[Sequence[Mapping[str, Any]]]:
-            with tqdm(desc=f"Listing {name}", unit=" objects", unit_scale=True, delay=1) as progress:
+            with progress_bar(None, f"Listing {name}", unit=" objects", unit_scale=True) as progress:
                 for page in client.list(folder or None, chunk_size=PAGE):
                     progress.update(len(page))
                     yield page

@@ -184,7 +184,7 @@ def torchrun(ranks):
 
 def composed(*overrides):
     with initialize_config_module("stoker.conf", version_base="1.3"):
-        return OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
+        return OmegaConf.to_container(compose("config", list(overrides)), resolve=True) | {"typed": []}
 
 
 def write_photos(folder, counts, suffix=".jpg"):

@@ -1,8 +1,11 @@
 import os
 
+import pytest
+
 from support import REPOSITORY, run_python
 
 
+@pytest.mark.slow
 def test_the_wheel_from_the_sdist_installs_and_trains(tmp_path):
     run_python("-m", "build", "--no-isolation", "--outdir", tmp_path, REPOSITORY)
     (wheel,), site = tmp_path.glob("*.whl"), tmp_path / "site"

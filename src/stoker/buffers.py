@@ -35,8 +35,8 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 def _block_of(size: int) -> NDArray[np.uint8]:
     with suppress(IndexError):
         for _ in range(len(_spare)):
-            block = _spare.popleft()
+            block = _spare.pop()  # the latest, which may still be in the processor's cache
             if size <= len(block) < MOST_WASTE * size:
                 return block
-            _spare.append(block)
+            _spare.appendleft(block)
     return np.empty(1 << (size - 1).bit_length(), np.uint8)  # pages that are never written take no memory

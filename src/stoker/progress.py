@@ -20,9 +20,11 @@ def progress_bar(items: Iterable[Any] | None, title: str, total: int | None = No
     if sys.stderr.isatty():
         half = columns() // 2
         title = title if len(title) <= half else f"{title[:12]}...{title[15 - half :]}"
-        return tqdm(items, title, total, ncols=columns(), delay=1, **options)
-    pace: dict[str, Any] = dict.fromkeys(("delay", "mininterval", "maxinterval"), SECONDS_BETWEEN_LINES)
-    return tqdm(items, title, total, file=_Lines(), ncols=0, **pace, **options)  # type: ignore[call-overload]
+        style: dict[str, Any] = {"ncols": columns(), "delay": 1}
+    else:
+        style = dict.fromkeys(("delay", "mininterval", "maxinterval"), SECONDS_BETWEEN_LINES)
+        style |= {"file": _Lines(), "ncols": 0}
+    return tqdm(**{"iterable": items, "desc": title, "total": total} | style | options)
 
 
 class _Lines:

@@ -11,6 +11,7 @@ from support import assert_same_weights, metrics_of, weights_of
 LEARNT = (*SSD_TINY, "trainer.max_epochs=25", "trainer.check_val_every_n_epoch=25", "data.jitter=false")
 
 
+@pytest.mark.slow
 def test_a_detector_learns_and_scores_the_same_everywhere(stoker, coco):
     options = (*LEARNT, f"data.root={coco.root}")
     fitted = stoker("train", *options)

@@ -103,7 +103,9 @@ def test_bars_and_tables_fit_100_columns(stoker, capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     stoker("train", "-m", *TINY, "data.val_size=20", "seed=0,1")
     lines = [
-        line for line in capsys.readouterr().out.replace("\x1b[A", "").splitlines() if tempfile.gettempdir() not in line
+        line
+        for line in capsys.readouterr().out.replace("\x1b[A", "").splitlines()
+        if tempfile.gettempdir() not in line and "HYDRA" not in line
     ]
     assert any(line.startswith("Epoch 0") for line in lines)
     assert any("more columns" in line for line in lines)

@@ -19,7 +19,7 @@ def test_the_demo_is_learnt_with_nothing_but_train_py(tmp_path):
     assert metrics_of(folder)["test/acc"] > 0.8
     assert [path.name for path in (folder / "checkpoints").iterdir()] == ["last.ckpt"]
     assert "train/loss" in (folder / "logs/version_0/metrics.csv").read_text()
-    assert "Epoch 2" in result.stdout
+    assert "epoch 3/3" in result.stdout
     assert f"Results are in {folder}" in result.stdout
     assert "Warning" not in result.stderr
     model, data, splits, classes, training, _ = result.stdout.splitlines()[:6]

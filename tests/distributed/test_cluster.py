@@ -12,6 +12,8 @@ from stoker.cli import hardware
 from stoker.cli.srun import SrunEnvironment
 from support import TINY, TRAIN, composed, free_port, run_together, torchrun
 
+pytestmark = pytest.mark.slow
+
 RUN = (TRAIN, *TINY, "strategy=ddp_cpu")
 STUCK = (*RUN, "+trainer.callbacks.stuck._target_=strangers.StuckLikeNccl")
 JOB = {"SLURM_JOB_ID": 1, "SLURM_JOB_NAME": "job", "SLURM_NTASKS": 2, "SLURM_NTASKS_PER_NODE": 2, "SLURM_NNODES": 1}

@@ -8,6 +8,8 @@ import pytest
 
 from support import TINY, TRAIN, archive_of, assert_same_weights, free_port, metrics_of, run_together, torchrun
 
+pytestmark = pytest.mark.slow
+
 RUN = (*TINY, "strategy=ddp_cpu", "data.val_size=11", "data.global_batch_size=24", "model.dropout=0.3")
 RUN += ("trainer.max_epochs=2", "+trainer.callbacks.signal._target_=strangers.Signal")
 

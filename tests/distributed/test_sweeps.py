@@ -21,6 +21,7 @@ def witness(folder):
     return f"+trainer.callbacks.witness={{_target_:strangers.Witness,folder:'{folder}',seed:${{seed}}}}"
 
 
+@pytest.mark.slow
 def test_each_job_has_its_own_ranks_and_a_failed_rank_ends_only_its_job(stoker, tmp_path):
     command = (TRAIN, "-m", *TINY, "strategy=ddp_cpu", "seed=0,13,1", witness(tmp_path), "hydra.sweep.dir=sweep")
     statuses, output = run_together((command, {}), cwd=tmp_path)
@@ -34,6 +35,7 @@ def test_each_job_has_its_own_ranks_and_a_failed_rank_ends_only_its_job(stoker, 
     assert len(list(tmp_path.rglob(".hydra"))) == 3
 
 
+@pytest.mark.slow
 def test_under_torchrun_a_sweep_goes_in_step_and_stops_at_a_failure(stoker, tmp_path):
     command = (*torchrun(2), TRAIN, "-m", *TINY, "strategy=ddp_cpu", "seed=0,1,13,2", witness(tmp_path))
     statuses, output = run_together((command, {}), cwd=tmp_path)
@@ -57,6 +59,7 @@ def test_the_table_has_each_job_and_the_spread_over_seeds(stoker, tmp_path, caps
 
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts handles through /proc")
 @pytest.mark.parametrize(("strategy", "seeds"), [("cpu", "0,1,2"), ("ddp_cpu", "0")])
+@pytest.mark.slow
 def test_jobs_leave_nothing_behind(stoker, strategy, seeds):
     def held():
         names = {name for name in os.environ if "RANK" in name or "MASTER" in name}
@@ -83,6 +86,7 @@ def test_jobs_leave_nothing_behind(stoker, strategy, seeds):
     [("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "strategy=ddp_cpu"), ("hydra/launcher=submitit_local",)],
     ids=["joblib", "submitit"],
 )
+@pytest.mark.slow
 def test_launchers(stoker, tmp_path, launch):
     statuses, output = run_together(
         ((TRAIN, "-m", *TINY, *launch, "aug=cutout", "aug.cutout.length=8,-1"), {}), cwd=tmp_path

@@ -41,6 +41,7 @@ def simulated(stoker, tmp_path):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_stopped_and_resumed_run_equals_the_cpus(stoker, simulated, tmp_path, strategy, on_cpu, events):
     command = (TRAIN, *RUN, f"strategy={strategy}", "ckpt_path=auto", "hydra.run.dir=npu")
     status, output = simulated(*command, SIGNAL_AT="SIGTERM 3 0")
@@ -73,6 +74,7 @@ def test_without_torch_npu_the_error_has_two_lines(stoker, strategy):
         stoker("train", *RUN, f"strategy={strategy}")
 
 
+@pytest.mark.slow
 def test_detection_fits_and_scores_as_on_the_cpu(stoker, simulated, coco, tmp_path):
     options = (*SSD_TINY, f"data.root={coco.root}", "trainer.max_epochs=3", "model.optimizer=sgd")
     status, output = simulated(TRAIN, *options, "strategy=ddp_npu", "hydra.run.dir=npu")

@@ -83,6 +83,6 @@ def test_any_other_loader_is_measured_too(fit):
 
 def test_it_is_on_by_default_in_train_py(stoker):
     with (stoker("train", *TINY) / "logs/version_0/metrics.csv").open() as log:
-        (row,) = [row for row in csv.DictReader(log) if row["data/wait_share"]]
+        row, *_ = [row for row in csv.DictReader(log) if row["data/wait_share"]]
     assert 0 <= float(row["data/wait_share"]) <= 1 < float(row["data/images_per_second"])
     assert "data/" not in (stoker("train", *TINY, "data_wait=null") / "logs/version_0/metrics.csv").read_text()

@@ -15,6 +15,7 @@ from support import REPOSITORY, TINY, TRAIN, run_python, same
 @pytest.mark.parametrize(
     "command", ["plain_loop.py", "lightning_project.py", "hydra_app/app.py aug=cutout aug.cutout.length=4"]
 )
+@pytest.mark.slow
 def test_the_examples_learn(command, tmp_path):
     script, *options = command.split()
     assert float(run_python(REPOSITORY / "examples" / script, *options, cwd=tmp_path).stdout.split()[-1]) > 0.5
@@ -49,6 +50,7 @@ def test_tensorboard(stoker):
     assert (folder / "logs/version_0/metrics.csv").exists()
 
 
+@pytest.mark.slow
 def test_wandb_has_a_run_for_each_job_of_a_sweep(stoker, tmp_path, monkeypatch):
     for name in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path))

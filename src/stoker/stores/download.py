@@ -92,7 +92,7 @@ def _fetch_rest(url: str, draft: Path, reached_before: bool) -> bool:
         if response.status_code != HTTPStatus.PARTIAL_CONTENT:
             start = 0
         total = None if response.raw.length_remaining is None else start + response.raw.length_remaining
-        progress = progress_bar(None, draft.stem, total, initial=start, unit="B", unit_scale=True)
+        progress = progress_bar(None, draft.stem, total, initial=start, delay=0, unit="B", unit_scale=True)
         with draft.open("ab" if start else "wb") as file, progress:
             try:
                 for block in response.raw.stream(1 << 16, decode_content=False):

@@ -54,7 +54,6 @@ def row(images: Images, option: str) -> Row:
             images.pixels, images.labels, aug=transform, batch_size=images.batch_size
         ).train_dataloader(),
         {peer: [partial(PEERS[peer], images, option)] for peer in ("torchvision", *others)},
-        target=10 if images.side == 32 and option.endswith("augment") else 2,
     )
 
 

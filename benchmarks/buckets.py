@@ -20,6 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import datasets
 import obstore
 from PIL import Image
 
@@ -115,6 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs")
     files = jpegs_in(parser.parse_args().photos)
+    datasets.disable_progress_bars()
     spawning = multiprocessing.get_context("spawn")
     with TemporaryDirectory() as name, minio(Path(name) / "server"):
         root, client = Path(name), obstore.store.S3Store("bucket")

@@ -20,7 +20,7 @@ LEFT, UNIT, PITCH, TOP = 175, 46, 26, 34
 def main() -> None:
     lines = (DOCS / "performance.md").read_text().splitlines()
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line.startswith("| ")]
-    ratios = {row[0]: row[-2] for row in rows if len(row) > 3}
+    ratios = {row[0]: row[-1] for row in rows if len(row) > 3}
     height = TOP + PITCH * len(BARS) + 22
     parts = ['<rect width="100%" height="100%" fill="white"/>']
     parts.append('<text x="10" y="20" font-weight="bold">Training images a second, over the fastest peer\'s</text>')

@@ -43,7 +43,6 @@ def main() -> None:
                 "DALI": [partial(DaliLoader, images, "cutout")],
                 "FFCV": ffcv,
             },
-            target=3,
         )
         autoaugment = Row(
             "Crop, flip, AutoAugment, Cutout",
@@ -52,7 +51,6 @@ def main() -> None:
                 "torchvision": [partial(torchvision_loader, images, "autoaugment", "cutout")],
                 "DALI": [partial(DaliLoader, images, "autoaugment", "cutout")],
             },
-            target=20,
         )
         report([cutout, autoaugment])
 

@@ -147,10 +147,10 @@ class DaliLoader:
             yield [torch.from_numpy(output.as_array()) for output in self.pipeline.run()]
 
 
-def row(name: str, target: float, root: Path, training: bool) -> Row:
+def row(name: str, root: Path, training: bool) -> Row:
     peers = {"torchvision": torchvision_loader, "DALI": DaliLoader}
     setups = {peer: [partial(loader, root, training)] for peer, loader in peers.items()}
-    return Row(name, partial(stoker_loader, root, training), setups, target)
+    return Row(name, partial(stoker_loader, root, training), setups)
 
 
 def main() -> None:
@@ -158,7 +158,7 @@ def main() -> None:
     parser.add_argument("coco", type=Path, help="a folder with annotations/ and train2017/")
     with TemporaryDirectory() as scratch:
         root = linked(Path(scratch), parser.parse_args().coco, 640)
-        report([row("Training, matched", 4.5, root, True), row("Evaluation, first pass", 1.3, root, False)])
+        report([row("Training, matched", root, True), row("Evaluation, first pass", root, False)])
 
 
 if __name__ == "__main__":

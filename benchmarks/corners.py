@@ -67,7 +67,7 @@ def under_trainer(mode: str, data: Any) -> Passes:
 
 
 def versus(name: str, stoker: Callable[[], Any], *torchvision: Callable[[], Any]) -> Row:
-    return Row(name, stoker, {"torchvision": list(torchvision)}, 1)
+    return Row(name, stoker, {"torchvision": list(torchvision)})
 
 
 def data_loader(dataset: Any, batch_size: int, **options: Any) -> Any:

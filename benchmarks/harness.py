@@ -23,12 +23,11 @@ Contender = Callable[[], Iterable]
 
 @dataclass
 class Row:
-    """One job. `peers` maps a library to its set-ups, of which the fastest counts. `target` is a ratio."""
+    """One job. `peers` maps a library to its set-ups, of which the fastest counts."""
 
     name: str
     stoker: Contender
     peers: dict[str, list[Contender]] = field(default_factory=dict)
-    target: float | None = None
 
 
 def jpegs_in(folder: Path) -> list[Path]:
@@ -78,8 +77,8 @@ def report(rows: list[Row]) -> None:
     """Print a Markdown table of images a second."""
     peers = list(dict.fromkeys(peer for row in rows for peer in row.peers))
     print(describe_machine(), end="\n\n")
-    print("| Work | Stoker |", " | ".join(peers), "| Ratio to the fastest | Target |")
-    print("|---" * (len(peers) + 4) + "|")
+    print("| Work | Stoker |", " | ".join(peers), "| Ratio to the fastest |")
+    print("|---" * (len(peers) + 3) + "|")
     for row in rows:
         loaders = []
         for peer, setups in row.peers.items():
@@ -93,5 +92,4 @@ def report(rows: list[Row]) -> None:
         cells = {peer: _rate(rates[peer]) if peer in rates else "not installed" * (peer in row.peers) for peer in peers}
         fastest = max(rates, key=rates.__getitem__, default=None)
         ratio = f"{ours / rates[fastest]:.1f}x {fastest}" if fastest else ""
-        target = f"{row.target:g}x" if row.target else ""
-        print(f"| {row.name} | {_rate(ours)} |", " | ".join(cells.values()), f"| {ratio} | {target} |", flush=True)
+        print(f"| {row.name} | {_rate(ours)} |", " | ".join(cells.values()), f"| {ratio} |", flush=True)

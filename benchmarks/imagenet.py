@@ -152,8 +152,8 @@ PEERS = {"torchvision": torchvision_loader, "timm": timm_loader, "DALI": DaliLoa
 USUAL_PEERS = ("torchvision", "timm", "DALI")
 
 
-def row(name: str, target: float | None, *work: Any, ours: Any = stoker_loader, peers: Any = USUAL_PEERS) -> Row:
-    return Row(name, partial(ours, *work), {peer: [partial(PEERS[peer], *work)] for peer in peers}, target)
+def row(name: str, *work: Any, ours: Any = stoker_loader, peers: Any = USUAL_PEERS) -> Row:
+    return Row(name, partial(ours, *work), {peer: [partial(PEERS[peer], *work)] for peer in peers})
 
 
 def main() -> None:
@@ -170,27 +170,25 @@ def main() -> None:
         small = linked(scratch / "small", scaled(scratch / "64px", files[:200], (64, 64), ".png"), 6400)
         work, with_images_kept = (usual, 224, True, "uint8"), partial(stoker_loader, train_cache_gb=2)
         rows = [
-            row("Training, uint8", 3, usual, 224, True, "uint8"),
-            row("Training, float32", 2.7, usual, 224, True, "float32", peers=PEERS),
-            row("Training, uint8, with the images kept", 10, *work, ours=with_images_kept, peers=["DALI"]),
+            row("Training, uint8", usual, 224, True, "uint8"),
+            row("Training, float32", usual, 224, True, "float32", peers=PEERS),
+            row("Training, uint8, with the images kept", *work, ours=with_images_kept, peers=["DALI"]),
             Row(
                 "Training, uint8, 5 ms for each open",
                 partial(stoker_loader, linked(scratch / slow_disk.FOLDER, files, 1280), *work[1:]),
                 {"local": [partial(stoker_loader, *work)]},
-                0.8,
             ),
-            row("Evaluation, first pass, float32", 1.3, usual, 224, False, "float32", ours=FirstPasses),
+            row("Evaluation, first pass, float32", usual, 224, False, "float32", ours=FirstPasses),
             row(
                 "Evaluation, later passes with the pixels kept, float32",
-                10,
                 usual,
                 224,
                 False,
                 "float32",
                 peers=["torchvision"],
             ),
-            row("12-megapixel JPEGs, training, float32", 1.8, large, 224, True, "float32", 4),
-            row("64-pixel PNGs at 64 pixels, training, float32", None, small, 64, True, "float32"),
+            row("12-megapixel JPEGs, training, float32", large, 224, True, "float32", 4),
+            row("64-pixel PNGs at 64 pixels, training, float32", small, 64, True, "float32"),
         ]
         report([each for each in rows if arguments.only in each.name])
 

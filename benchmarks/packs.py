@@ -85,7 +85,7 @@ def beyond_memory(scratch: Path, source: Path) -> None:
     loaders = [imagenet.stoker_loader(root, *WORK) for root in (scratch / "exact", source)]
     next(iter(loaders[0]))
     taken = np.ones(psutil.virtual_memory().available - size_of(source) // 2, np.uint8)
-    report([Row("exact, twice the free memory", lambda: loaders[0], {"folders": [lambda: loaders[1]]}, 1)])
+    report([Row("exact, twice the free memory", lambda: loaders[0], {"folders": [lambda: loaders[1]]})])
     del taken
 
 
@@ -116,18 +116,17 @@ def main() -> None:
         print()
         ours = {mode: partial(imagenet.stoker_loader, scratch / mode, *WORK) for mode in MODES}
         rows = [
-            Row("exact", ours["exact"], {"DALI": [partial(imagenet.DaliLoader, source, *WORK)]}, 4.5),
-            Row("jpeg", ours["jpeg"], {"FFCV": [partial(ffcv_loader, scratch / "jpeg.beton")]}, 4),
-            Row("raw", ours["raw"], {"FFCV": [partial(ffcv_loader, scratch / "raw.beton")]}, 5),
+            Row("exact", ours["exact"], {"DALI": [partial(imagenet.DaliLoader, source, *WORK)]}),
+            Row("jpeg", ours["jpeg"], {"FFCV": [partial(ffcv_loader, scratch / "jpeg.beton")]}),
+            Row("raw", ours["raw"], {"FFCV": [partial(ffcv_loader, scratch / "raw.beton")]}),
         ]
         if arguments.coco:
             root = coco.linked(scratch / "coco", arguments.coco, 640)
             packed = partial(coco.stoker_loader, pack(CocoDataModule(root), scratch / "coco pack"), True)
             # Before FFCV, which changes one of Numba's types so that nothing more can be compiled.
-            rows.insert(1, Row("COCO exact, matched", packed, {"DALI": [partial(coco.DaliLoader, root, True)]}, 4.5))
+            rows.insert(1, Row("COCO exact, matched", packed, {"DALI": [partial(coco.DaliLoader, root, True)]}))
         cold = [
-            Row(f"{mode}, cold", partial(Cold, scratch / mode), {"folders": [partial(Cold, source)]}, 1)
-            for mode in MODES
+            Row(f"{mode}, cold", partial(Cold, scratch / mode), {"folders": [partial(Cold, source)]}) for mode in MODES
         ]
         report([*cold, *rows])  # cold first, since a mapped file cannot be dropped from the cache
 

@@ -1,10 +1,10 @@
 """Fast, exact training data for PyTorch Lightning."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stoker.errors import StokerError
+from stoker.importing import import_large
 
 if TYPE_CHECKING:
     from stoker.datamodules import (
@@ -66,5 +66,5 @@ if not (_package / "conf").is_dir():
 def __getattr__(name: str) -> Any:
     # Hydra imports this package to find the configs, and `--help` should not wait for torch.
     if name in _HOMES:
-        return getattr(import_module(f"stoker.{_HOMES[name]}"), name)
+        return getattr(import_large(f"stoker.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'stoker' has no attribute {name!r}")

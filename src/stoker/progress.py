@@ -24,7 +24,8 @@ def progress_bar(items: Iterable[Any] | None, title: str, total: int | None = No
     else:
         style = dict.fromkeys(("delay", "mininterval", "maxinterval"), SECONDS_BETWEEN_LINES)
         style |= {"file": _Lines(), "ncols": 0}
-    return tqdm(**{"iterable": items, "desc": title, "total": total} | style | options)
+    style |= {"iterable": items, "desc": title, "total": total, **options}
+    return tqdm(**style)
 
 
 class _Lines:

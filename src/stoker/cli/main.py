@@ -20,6 +20,7 @@ from stoker.cli.messages import as_stoker_errors, short_errors
 from stoker.cli.results import DEFAULT_METRICS
 from stoker.cli.sweeps import optimises, recorded, share_memory, sweep_summary, sweeper_direction, typed_direction
 from stoker.errors import ConfigError, did_you_mean
+from stoker.importing import import_large
 from stoker.secrets import redacted
 from stoker.storage import replacing
 
@@ -87,9 +88,7 @@ def _leaving_other_ranks() -> Iterator[None]:
 
 def _train(config: DictConfig) -> float | None:
     """Returns the metric that a sweeper optimises."""
-    from stoker.cli.ranks import run_on_all_ranks
-
-    job = HydraConfig.get()
+    ranks, job = import_large("stoker.cli.ranks"), HydraConfig.get()
     folder, sweeping = Path(job.runtime.output_dir), job.mode == RunMode.MULTIRUN
     if sweeping and optimises(job):
         config.metric_direction = config.metric_direction or typed_direction(job)
@@ -104,7 +103,7 @@ def _train(config: DictConfig) -> float | None:
                 plain["checkpoint"]["folder"] = f"{str(shared).rstrip('/')}/{job.sweep.subdir}"
             if sweeping and optimises(job):
                 plain["sweeper_direction"] = sweeper_direction(job, config)
-            metrics |= run_on_all_ranks(plain, folder)
+            metrics |= ranks.run_on_all_ranks(plain, folder)
             if config.metric is not None and config.metric not in metrics:
                 raise ConfigError(f"metric={config.metric} is none of this run's: {', '.join(metrics)}.")
     except Exception as error:
@@ -117,9 +116,8 @@ def _train(config: DictConfig) -> float | None:
 
 def _tool(command: str) -> Callable[[DictConfig], None]:
     def run(config: DictConfig) -> None:
-        from stoker.cli import loggers, tools
-
-        loggers.quieten_logs()
+        tools = import_large("stoker.cli.tools")
+        import_large("stoker.cli.loggers").quieten_logs()
         getattr(tools, command)(_plain(config, command))
 
     return run

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 # The names that stand for a split by themselves, from the most usual.
 SPLIT_NAMES = {
@@ -20,6 +20,13 @@ TARGET_WORDS = {"label", "labels", "mask", "masks", "annotation", "annotations",
 PART_WORDS = {"part", "batch", "fold", "shard", "chunk", "split", "subset"}
 FILLER_WORDS = {"data", "dataset", "set", "all", "files", "raw", "final", "unlabelled", "unlabeled", "unknown"}
 LAYOUT_WORDS = SPLIT_WORDS.keys() | IMAGE_WORDS | TARGET_WORDS | PART_WORDS | FILLER_WORDS
+DIGITS_AS_SPACES = str.maketrans("0123456789", " " * 10)  # so that thousands of numbered classes are parsed once
+
+
+@lru_cache(2**16)
+def _words_in(text: str) -> tuple[str, ...]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", text)
+    return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
 
 
 @dataclass(frozen=True)
@@ -28,10 +35,9 @@ class FolderName:
 
     text: str
 
-    @cached_property
-    def words(self) -> list[str]:
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", self.text)
-        return re.findall(r"[^\W\d_]+", spaced.lower())
+    @property
+    def words(self) -> tuple[str, ...]:
+        return _words_in(self.text.translate(DIGITS_AS_SPACES))
 
     @property
     def subject(self) -> str:

@@ -62,10 +62,10 @@ def open_images(
         elif is_pack(path):
             _refuse_table_options(replace(tables, target=None) if folders.val_labels else tables, "a pack")
             dataset = PackDataset(path, folders, classes)
-        elif listed := _listed_images(path, format, folders, tables, classes):
-            dataset = listed
         else:
-            dataset = FolderDataset(path, folders, classes)
+            dataset = _recognised(path, format, folders, tables, classes) or FolderDataset(path, folders, classes)
+            if not isinstance(dataset, FolderDataset):
+                return _with_unlabelled(dataset, folders.unlabelled, _without_targets)
             _refuse_table_options(replace(tables, target=None) if dataset.val_labels else tables, "folders")
             return dataset
     if not isinstance(dataset, Dataset):
@@ -94,15 +94,15 @@ def _on_disk(path: Location, what: str) -> Path:
     )
 
 
-def _listed_images(
+def _recognised(
     root: Location, format: str | None, folders: FolderOptions, options: TableOptions, classes: Sequence[str]
 ) -> Dataset | None:
-    """The dataset of shards or tables, or None for one of folders. Class folders go first, unless a column is named."""
+    """Class folders, shards or tables, in that order unless a column is named. None if only folders are left to try."""
     if format in layouts.FORMATS or folders.val_labels or not (root.exists() or is_pattern(root)):
         return None
     names_columns = options.tables or options.image_column or options.target or options.split_column or options.columns
-    if format is None and not names_columns and root.is_dir() and _holds_classes(root, folders, classes):
-        return None
+    if format is None and not names_columns and root.is_dir() and (found := _class_folders(root, folders, classes)):
+        return found if folders.has_labels else None
     if format != "table" and not options.tables and (shards := _shards(root, format)):
         return ShardDataset(shards, options, classes)
     if format is None and not names_columns and root.is_dir() and not folders.has_labels:
@@ -112,11 +112,12 @@ def _listed_images(
     return None
 
 
-def _holds_classes(root: Location, options: FolderOptions, classes: Sequence[str]) -> bool:
+def _class_folders(root: Location, options: FolderOptions, classes: Sequence[str]) -> FolderDataset | None:
     with suppress(DataError):
         folders = FolderDataset(root, replace(options, has_labels=True), classes)
-        return len(folders.class_names) > 1
-    return False
+        if len(folders.class_names) > 1:
+            return folders
+    return None
 
 
 def _shards(root: Location, format: str | None) -> Shards | None:

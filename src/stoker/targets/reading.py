@@ -13,8 +13,6 @@ from stoker.targets.base import NO_CLASS, Field
 from stoker.targets.classes import Classes, ClassSets, NoTargets
 from stoker.targets.values import Numbers
 
-TASKS = ("classification", "multilabel", "regression", "unlabelled")
-
 
 @dataclass(frozen=True)
 class Reading:

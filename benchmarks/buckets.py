@@ -96,7 +96,9 @@ class Litdata:
         self.before_pass = partial(_empty, cache)
         transform = partial(_decoded, torchvision_transform(224, True, "uint8"))
         dataset = litdata.StreamingDataset("s3://bucket/litdata", str(cache), shuffle=True, transform=transform)
-        self.loader = litdata.StreamingDataLoader(dataset, batch_size=BATCH_SIZE, num_workers=CORES)
+        # litdata uses obstore too, which hangs in a process forked from one that has used it.
+        workers = {"num_workers": CORES, "multiprocessing_context": "spawn", "persistent_workers": True}
+        self.loader = litdata.StreamingDataLoader(dataset, batch_size=BATCH_SIZE, **workers)
 
     def __iter__(self) -> Iterator:
         return iter(self.loader)

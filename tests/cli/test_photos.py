@@ -85,3 +85,15 @@ def test_with_no_test_split_the_score_is_still_the_best_checkpoints(stoker, tmp_
         *curve, _closing_pass = [float(row["val/loss"]) for row in csv.DictReader(log) if row["val/loss"]]
     assert metrics_of(folder)["val/loss"] == pytest.approx(min(curve))
     assert min(curve) != pytest.approx(curve[-1])
+
+
+def test_a_set_with_a_part_of_the_classes_is_scored_over_their_own_outputs(stoker, tmp_path):
+    photos = write_photos(tmp_path / "all", dict.fromkeys("abcd", 4))
+    options = ("data=images", f"data.root={photos}", "data.image_size=32", "model=resnet9_small")
+    checkpoint = f"ckpt_path={stoker('train', *options, 'trainer.max_epochs=1')}/checkpoints/last.ckpt"
+    for name in "bd":
+        write_photos(tmp_path / "part", {name: 5})
+    scoring = ("train", "mode=validate", checkpoint, f"data.root={tmp_path}/part")
+    plain, masked = metrics_of(stoker(*scoring)), metrics_of(stoker(*scoring, "model.mask_absent_classes=true"))
+    assert masked["val/loss"] < plain["val/loss"]
+    assert masked["val/acc"] == 0.5  # both classes have the same pixels, and no third can be chosen

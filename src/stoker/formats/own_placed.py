@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from stoker.targets.base import Field, Ids, Values, starts_of
 from stoker.targets.boxes import Boxes
 from stoker.targets.masks import Masks
 from stoker.targets.shapes import Runs, Shapes, encoded, runs_of
+from stoker.targets.unread import LazyField
 
 MASK_KEYS = ("1", "mask", "annotation", "label", "segmentation", "target")
 OBJECT_KEYS = ("1", "target", "annotations")
@@ -47,15 +48,13 @@ class PlacedOptions:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class UnreadPlaced(Field):
-    """Boxes or masks that arrive with each batch's images. A score, a split or a pack makes it read them all.
+class UnreadPlaced(LazyField):
+    """Boxes or masks.
 
     Attributes:
         changes: what is done to each field that is read.
         batch: the ids and the values of the samples that it was taken for.
     """
-
-    kind = "unread"
 
     task: str
     store: Items
@@ -79,27 +78,7 @@ class UnreadPlaced(Field):
     def relabelled(self, names: Sequence[str], split: str, left_out: frozenset[str] = frozenset()) -> Self:
         return self.changed_by(partial(_relabelled, names=names, split=split))
 
-    def loaded(self) -> Field:
-        return self._all
-
-    def dense(self) -> np.ndarray:
-        return self.loaded().dense()
-
-    def strata(self) -> Ids:
-        return self.loaded().strata()
-
-    def checksum(self) -> int:
-        return 0
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        return self.loaded().to_arrays()
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        raise TypeError("A pack holds the field that this one has loaded.")
-
-    @cached_property
-    def _all(self) -> Field:
+    def _read_all(self) -> Field:
         values = _EveryItem(self.store, self.convert)
         return self._changed(self.convert(np.arange(len(self)), values, values.sizes))
 

@@ -1,5 +1,6 @@
 """Targets that a user's dataset gives together with its images, and that are not read before they are needed."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,9 +14,41 @@ from stoker.targets.reading import Reading, plain
 from stoker.targets.values import Column
 
 
+class LazyField(Field):
+    """A field whose values arrive with each batch's images. A split, a score or a pack makes it read them all."""
+
+    kind = "unread"
+
+    @abstractmethod
+    def _read_all(self) -> Field: ...
+
+    def loaded(self) -> Field:
+        return self._all
+
+    def dense(self) -> np.ndarray:
+        return self.loaded().dense()
+
+    def strata(self) -> Ids:
+        return self.loaded().strata()
+
+    def checksum(self) -> int:
+        return 0
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return self.loaded().to_arrays()
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        raise TypeError("A pack holds the field that this one has loaded.")
+
+    @cached_property
+    def _all(self) -> Field:
+        return self._read_all()
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Unread(Field):
-    """A field whose values arrive with each batch's images. A split, weights or a pack make it read them all.
+class Unread(LazyField):
+    """Classes, numbers or a column.
 
     Attributes:
         keys: the values of an item that it is made of. Several make a row.
@@ -23,8 +56,6 @@ class Unread(Field):
         read_all: gives these values of every item, by key.
         class_map: the names that its classes are numbered by, and the split for messages.
     """
-
-    kind = "unread"
 
     count: int
     keys: Sequence[str]
@@ -60,32 +91,12 @@ class Unread(Field):
         except ConfigError as error:
             raise DataError(f"Cannot use the targets of items such as {ids[0]}. {error}") from error
 
-    def loaded(self) -> Field:
-        return self._all
-
     def relabelled(self, names: Sequence[str], split: str, left_out: frozenset[str] = frozenset()) -> Field:
         if left_out:
             return self.loaded().relabelled(names, split, left_out)
         return replace(self, class_map=(names, split)) if names else self
 
-    def dense(self) -> np.ndarray:
-        return self.loaded().dense()
-
-    def strata(self) -> Ids:
-        return self.loaded().strata()
-
-    def checksum(self) -> int:
-        return 0
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        return self.loaded().to_arrays()
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        raise TypeError("A pack holds the field that this one has loaded.")
-
-    @cached_property
-    def _all(self) -> Field:
+    def _read_all(self) -> Field:
         return self._field(self.read_all(self.keys))
 
     def _field(self, columns: Mapping[str, Sequence[object]]) -> Field:

@@ -89,6 +89,13 @@ def _decoded(transform: Any, sample: tuple[bytes, int]) -> tuple:
     return transform(Image.open(io.BytesIO(sample[0])).convert("RGB")), sample[1]
 
 
+def _allow_http(_worker: int) -> None:
+    """litdata has no option for a server without TLS."""
+    from litdata.streaming import downloader
+
+    downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
+
+
 class Litdata:
     def __init__(self, cache: Path) -> None:
         import litdata
@@ -98,7 +105,7 @@ class Litdata:
         dataset = litdata.StreamingDataset("s3://bucket/litdata", str(cache), shuffle=True, transform=transform)
         # litdata uses obstore too, which hangs in a process forked from one that has used it.
         workers = {"num_workers": CORES, "multiprocessing_context": "spawn", "persistent_workers": True}
-        self.loader = litdata.StreamingDataLoader(dataset, batch_size=BATCH_SIZE, **workers)
+        self.loader = litdata.StreamingDataLoader(dataset, batch_size=BATCH_SIZE, worker_init_fn=_allow_http, **workers)
 
     def __iter__(self) -> Iterator:
         return iter(self.loader)

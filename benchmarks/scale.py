@@ -20,7 +20,7 @@ CLASSES, FILES_PER_CLASS = 1000, 1281
 
 
 def measure(name: str, root: Path, whole_epoch: bool = False, module: type = ImageNetDataModule) -> None:
-    """Small images keep the batches' own memory out of the figures."""
+    """Small images keep the batches' own memory out of the figures. A run with no name only compiles."""
     process = psutil.Process()
     before, start = process.memory_info().rss, time.perf_counter()
 
@@ -35,7 +35,10 @@ def measure(name: str, root: Path, whole_epoch: bool = False, module: type = Ima
     next(batches)
     seconds, first = time.perf_counter() - start, grown()
     later = [grown() for step, _ in enumerate(batches) if step % (len(loader) // 4) == 99] if whole_epoch else []
-    print(f"| {name} | {data.split_sizes['train']:,} | {seconds:.1f} s | {first} MB | {', '.join(map(str, later))} |")
+    if name:
+        print(
+            f"| {name} | {data.split_sizes['train']:,} | {seconds:.1f} s | {first} MB | {', '.join(map(str, later))} |"
+        )
 
 
 def in_new_process(*arguments: object) -> None:
@@ -70,8 +73,10 @@ def main() -> None:
         os.environ["STOKER_CACHE"] = str(cache)
         link_files(root, FILES_PER_CLASS)
         in_new_process("cold, with the first compile", root)
+        in_new_process("", root)  # checking a saved listing has a kernel of its own
         in_new_process("warm", root, True)
         list_each_file_ten_times(cache)
+        in_new_process("", root)  # and so has shuffling as many
         in_new_process("warm, synthetic", root)
 
 

@@ -106,6 +106,13 @@ class Plan:
         )
 
     @classmethod
+    def stretching(cls, image_sizes: Integers, size: tuple[int, ...], interpolation: str = "bilinear") -> Self:
+        """The same, with each brought to this size."""
+        plan = cls.whole(image_sizes)
+        plan.resize(plan.windows, np.tile(size, (len(image_sizes), 1)), interpolation)
+        return plan
+
+    @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """The plans of consecutive groups of images as one."""
         if len(parts) == 1:

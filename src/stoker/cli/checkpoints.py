@@ -4,8 +4,6 @@ import math
 import signal
 import sys
 import time
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +12,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from stoker import checks
 from stoker.cli.checkpoint_io import AtomicCheckpointIO
-from stoker.cli.results import DEFAULT_METRICS, GENERAL_METRICS, direction
+from stoker.cli.results import DEFAULT_METRICS, GENERAL_METRICS, direction, set_aside
 from stoker.errors import ConfigError, did_you_mean
 from stoker.lightning_internals import batch_index
 
@@ -71,14 +69,7 @@ class Checkpoints(Checkpoint):
     def set_aside(self) -> None:
         """Move an earlier run's checkpoints to `earlier_N` in their folder, so that a fresh run overwrites none."""
         folder = self.files.location(self.folder)
-        found = [name for name in ("last.ckpt", "best.ckpt") if (folder / name).is_file()]
-        if not found:
-            return
-        aside: Any = next(path for number in count(1) if not (path := folder / f"earlier_{number}").exists())
-        if isinstance(aside, Path):
-            aside.mkdir()
-        for name in found:
-            (folder / name).rename(aside / name)
+        set_aside(folder, [path for name in ("last.ckpt", "best.ckpt") if (path := folder / name).is_file()])
 
     def state_dict(self) -> dict[str, Any]:
         return {"monitor": self.monitor, "best_score": self.best_score}

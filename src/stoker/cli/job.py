@@ -124,7 +124,7 @@ class _Job:
                 if isinstance(path, Path):
                     remove_drafts(path)
             if not resumes_here:
-                results.set_aside_earlier_run(self.folder)
+                results.set_aside(self.folder, results.results_in(self.folder))
                 checkpoints.set_aside()
         if not {"val", "test"} & set(data.split_names):
             log.warning("There is no validation or test split, so the run will have no score. Set data.val_size.")

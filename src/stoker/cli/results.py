@@ -2,19 +2,25 @@
 
 import json
 import re
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from stoker import checks
 from stoker.errors import ConfigError
 from stoker.storage import replacing
 
+if TYPE_CHECKING:
+    from stoker.stores.locations import Location
+
 Metrics = dict[str, float]
 
 
 # With no `metric`, the first of these that the model logs is the one that counts.
+TASK_SCORES = ("acc", "map", "mae", "miou")
 GENERAL_METRICS = ("val_acc", "val/loss", "val_loss")
-DEFAULT_METRICS = ("val/acc", "val/map", "val/mae", "val/miou", *GENERAL_METRICS)
+DEFAULT_METRICS = (*(f"val/{score}" for score in TASK_SCORES), *GENERAL_METRICS)
 FOR_ONE_CLASS = re.compile(r"(val|test)/(ap|acc|f1|iou|mae|rmse)/.*", re.DOTALL)
 RESULTS = ("checkpoints", "metrics.json", "genotype.json", "confusion_*.*", "mistakes_*.png")
 WORDS_BY_DIRECTION = {
@@ -55,14 +61,18 @@ def direction(metric: str, given: str | None) -> str:
     return known[0]
 
 
-def set_aside_earlier_run(folder: Path) -> None:
-    """A fresh run in a folder that was used before must not overwrite its results, nor be taken for them."""
-    results = [path for pattern in RESULTS for path in folder.glob(pattern)]
+def set_aside(folder: "Location", results: Sequence["Location"]) -> None:
+    """Move these to `earlier_N`. A fresh run in a used folder must not overwrite results, nor be taken for them."""
     if results:
-        aside = next(path for number in count(1) if not (path := folder / f"earlier_{number}").exists())
-        aside.mkdir()
+        aside: Any = next(path for number in count(1) if not (path := folder / f"earlier_{number}").exists())
+        if isinstance(aside, Path):
+            aside.mkdir()
         for path in results:
             path.rename(aside / path.name)
+
+
+def results_in(folder: Path) -> list[Path]:
+    return [path for pattern in RESULTS for path in folder.glob(pattern)]
 
 
 def report(metrics: Metrics, folder: Path, headline: str) -> None:

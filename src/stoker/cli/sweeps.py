@@ -18,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, read_write
 
 from stoker.cli import cluster
-from stoker.cli.results import FOR_ONE_CLASS, Metrics, direction
+from stoker.cli.results import FOR_ONE_CLASS, TASK_SCORES, Metrics, direction
 from stoker.errors import StokerError
 from stoker.progress import COLUMNS
 from stoker.secrets import redacted
@@ -26,7 +26,6 @@ from stoker.storage import replacing
 from stoker.tables import write_csv
 
 RECORD = "job.json"
-MAIN_SCORES = ("acc", "map", "mae", "miou")  # which a table shows first
 RECORD_KEYS = {"job", "settings", "status", "metrics", "started"}
 
 Record = dict[str, Any]
@@ -138,7 +137,7 @@ def _summarise(folder: Path, records: list[Record]) -> None:
     all_keys = dict.fromkeys(key for record in records for key in record["settings"])
     keys = [key for key in all_keys if len({record["settings"].get(key) for record in records}) > 1]
     names = sorted({name for record in records for name in record["metrics"] if not FOR_ONE_CLASS.fullmatch(name)})
-    names.sort(key=lambda name: name.partition("/")[2] not in MAIN_SCORES)
+    names.sort(key=lambda name: name.partition("/")[2] not in TASK_SCORES)
     tables = {"summary.csv": _job_table(records, keys, names)}
     for repeated, file in (("seed", "summary_over_seeds.csv"), ("data.fold", "summary_over_folds.csv")):
         if repeated in keys:

@@ -16,7 +16,6 @@ from stoker.detection import Anchors, Detections, scoring
 from stoker.errors import ConfigError
 from stoker.formats.boxes.coco_layouts import NamedFiles
 from stoker.formats.demo import write_demo_scenes
-from stoker.storage import cache_folder, user_path
 
 
 @dataclass(eq=False, repr=False)
@@ -77,4 +76,4 @@ class DemoCocoDataModule(CocoDataModule):
     written_arguments = ("root",)
 
     def _root(self, named: NamedFiles) -> Path:
-        return write_demo_scenes(user_path(str(self.root or cache_folder())))
+        return write_demo_scenes(self.root)

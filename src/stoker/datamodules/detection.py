@@ -22,7 +22,7 @@ from stoker.formats.boxes.conventions import BOX_FORMATS
 from stoker.formats.demo import write_demo_scenes
 from stoker.formats.opening import open_own_placed
 from stoker.formats.own_placed import PlacedOptions
-from stoker.storage import cache_folder, optional_path, user_path
+from stoker.storage import optional_path
 
 TARGET_FORMATS = [name for name in BOX_FORMATS if not name.endswith("percent")]
 
@@ -57,7 +57,9 @@ class DetectionDataModule(OwnDatasetOptions, BoxDataModule):
 
     def __post_init__(self) -> None:
         masks, kind = checks.flag("masks", self.masks), BOX_RECIPES[checks.choice("recipe", self.recipe, BOX_RECIPES)]
-        self.image_size = size = checks.image_size("image_size", self.image_size or kind.usual_size)
+        self.image_size = size = checks.image_size(
+            "image_size", kind.usual_size if self.image_size is None else self.image_size
+        )
         evaluation_size = checks.image_size("eval_image_size", self.eval_image_size or size)
         traits = replace(traits_of(size, self.data_config), placed_targets="boxes", evaluation_size=evaluation_size)
         if own := self._own(*PATHS[1:]):
@@ -111,4 +113,4 @@ class DemoDetectionDataModule(DetectionDataModule):
     written_arguments = ("root",)
 
     def _root(self, named: NamedFiles) -> Path:
-        return write_demo_scenes(user_path(str(self.root or cache_folder())))
+        return write_demo_scenes(self.root)

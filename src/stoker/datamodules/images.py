@@ -19,7 +19,7 @@ from stoker.formats.demo import write_demo_photos
 from stoker.formats.folders.dataset import FolderOptions
 from stoker.formats.opening import IMAGE_FORMATS, open_images, open_own
 from stoker.formats.own_datasets import ItemOptions
-from stoker.storage import cache_folder, data_folder, optional_path, user_path
+from stoker.storage import data_folder, optional_path
 from stoker.stores.items import Indexable
 from stoker.stores.roots import Root
 from stoker.tasks.images import IMAGE_TASKS
@@ -202,4 +202,4 @@ class DemoImageNetDataModule(ImageNetDataModule):
     written_arguments = ("root",)
 
     def _root(self) -> Path:
-        return write_demo_photos(user_path(str(self.root or cache_folder())))
+        return write_demo_photos(self.root)

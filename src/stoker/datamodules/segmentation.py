@@ -24,7 +24,7 @@ from stoker.formats.demo import write_demo_scenes
 from stoker.formats.masks.values import MaskOptions, checked_values
 from stoker.formats.opening import MASK_FORMATS, open_masks, open_own_placed
 from stoker.formats.own_placed import PlacedOptions
-from stoker.storage import cache_folder, data_folder, optional_path, user_path
+from stoker.storage import data_folder, optional_path
 from stoker.stores.roots import Root
 from stoker.targets.masks import MOST_CLASSES, masks_in
 from stoker.tasks.segmentation import Segmentation
@@ -166,4 +166,4 @@ class DemoSegmentationDataModule(SegmentationDataModule):
     written_arguments = ("root",)
 
     def _root(self) -> Path:
-        return write_demo_scenes(user_path(str(self.root or cache_folder())))
+        return write_demo_scenes(self.root)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from stoker.formats.cifar.dataset import CIFAR10
-from stoker.storage import create_once
+from stoker.storage import cache_folder, create_once, user_path
 from stoker.targets.shapes import as_json, encoded
 
 IMAGES_PER_FILE = 800
@@ -48,14 +48,18 @@ def write_demo(root: Path) -> None:
     create_once(root / FOLDER, _write_files, REMEDY)
 
 
-def write_demo_photos(root: Path) -> Path:
+def write_demo_photos(root: object) -> Path:
     """Returns the folder with train/ and val/."""
-    return create_once(root / f"{FOLDER}-photos", _write_photos, REMEDY)
+    return create_once(_home(root) / f"{FOLDER}-photos", _write_photos, REMEDY)
 
 
-def write_demo_scenes(root: Path) -> Path:
+def write_demo_scenes(root: object) -> Path:
     """Returns the folder, which is laid out as COCO's."""
-    return create_once(root / f"{FOLDER}-scenes-2", _write_scenes, REMEDY)
+    return create_once(_home(root) / f"{FOLDER}-scenes-2", _write_scenes, REMEDY)
+
+
+def _home(root: object) -> Path:
+    return user_path(str(root or cache_folder()))
 
 
 def _write_scenes(folder: Path) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.formats.dataset import Dataset, Split
+from stoker.stores.array_files import arrays_under
 from stoker.stores.caching import Arrays, cache_path, cached_for
 from stoker.stores.locations import Location
 from stoker.stores.members import Members
@@ -24,9 +25,10 @@ def cached_splits(root: Location, key: object, version: int, read: Callable[[], 
     splits = {}
     for name, about in json.loads(arrays["about"].tobytes()).items():
         target, *columns = (
-            FIELDS[kind].from_arrays(_under(arrays, f"{name}/{place}/")) for place, kind in enumerate(about["kinds"])
+            FIELDS[kind].from_arrays(arrays_under(arrays, f"{name}/{place}/"))
+            for place, kind in enumerate(about["kinds"])
         )
-        store = Members.from_arrays(root, _under(arrays, f"{name}/files/"))
+        store = Members.from_arrays(root, arrays_under(arrays, f"{name}/files/"))
         splits[name] = Split(store, target, dict(zip(about["columns"], columns, strict=True)))
         splits[name].missing = about["missing"]
     return splits
@@ -42,10 +44,6 @@ def _to_arrays(splits: Splits) -> Arrays:
         parts = {"files": split.store.to_arrays()} | {str(place): each.to_arrays() for place, each in enumerate(fields)}
         arrays |= {f"{name}/{part}/{key}": values for part, own in parts.items() for key, values in own.items()}
     return arrays | {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)}
-
-
-def _under(arrays: Arrays, prefix: str) -> Arrays:
-    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
 
 
 def under_class_map(split: Split, classes: Sequence[str]) -> Split:

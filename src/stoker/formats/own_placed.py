@@ -17,7 +17,7 @@ from stoker.formats.own_datasets import undecoded
 from stoker.images.decoding import Decoding, open_image
 from stoker.images.fetching import naming
 from stoker.progress import progress_bar
-from stoker.stores.items import Indexable, Items
+from stoker.stores.items import Indexable, Items, image_in
 from stoker.targets.annotations import Annotations
 from stoker.targets.base import Field, Ids, Values, starts_of
 from stoker.targets.boxes import Boxes
@@ -149,8 +149,7 @@ class _MaskReader(_Reader):
         return masks if self.meaning is None else labelled(masks, self.meaning, name_of)
 
     def _mask_in(self, values: Mapping[str, object], sample: int) -> object:
-        mask = self._target_in(values, MASK_KEYS, sample)
-        mask = mask.get("bytes") or mask.get("path") if isinstance(mask, Mapping) else mask  # as Hugging Face has it
+        mask = image_in(self._target_in(values, MASK_KEYS, sample))
         return Path(mask).read_bytes() if isinstance(mask, str | Path) else mask
 
 

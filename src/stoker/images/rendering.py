@@ -132,8 +132,7 @@ def grey_image(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def resized(pixels: NDArray[np.uint8], size: tuple[int, int], interpolation: str) -> NDArray[np.uint8]:
     """A whole H x W x 3 image as 3 x `size`."""
-    sizes, out = np.array([pixels.shape[:2]]), np.empty((3, *size), np.uint8)
-    plan = Plan.whole(sizes)
-    plan.resize(plan.windows, np.array([size]), interpolation)
+    plan = Plan.stretching(np.array([pixels.shape[:2]]), size, interpolation)
+    out = np.empty((3, *size), np.uint8)
     Rendering(Painting(plan, out[None])).render(0, Piece(pixels))
     return out

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker.kernels.bits import Bytes
+from stoker.kernels.borders import copy_run
 from stoker.kernels.compiler import kernel, routine, subroutine
 from stoker.kernels.warp import warp_nearest
 
@@ -116,7 +117,5 @@ def warp_masks(masks: np.ndarray, is_moved: NDArray, matrices: NDArray, fill: np
     """In place on M x H x W, with M x 6 `matrices`. `fill` has one value, and `original` is room for 1 x H x W."""
     for row in range(len(masks)):
         if is_moved[row]:
-            source, target = masks[row].reshape(original.size), original.reshape(original.size)
-            for at in range(original.size):
-                target[at] = source[at]
+            copy_run(masks[row].reshape(original.size), original.reshape(original.size), original.size)
             warp_nearest(original, matrices[row], fill, masks[row : row + 1])

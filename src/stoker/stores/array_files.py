@@ -54,3 +54,8 @@ def _mapped(path: Path, member: zipfile.ZipInfo) -> np.ndarray | None:
     if zlib.crc32(whole.data) != member.CRC:
         raise ValueError(f"{member.filename} does not match its checksum")
     return whole[header:].view(dtype).reshape(shape, order="F" if is_fortran else "C")
+
+
+def arrays_under(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """Those whose names start with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -141,10 +141,10 @@ class Items(Store):
             raise
         if isinstance(item, Mapping) and item.keys() != {"bytes", "path"}:
             key = self._image_key(item)
-            return Item(_image_in(item[key]), {str(name): value for name, value in item.items() if name != key})
+            return Item(image_in(item[key]), {str(name): value for name, value in item.items() if name != key})
         if isinstance(item, tuple | list):
-            return Item(_image_in(item[0]), {str(place): value for place, value in enumerate(item) if place})
-        return Item(_image_in(item), {})
+            return Item(image_in(item[0]), {str(place): value for place, value in enumerate(item) if place})
+        return Item(image_in(item), {})
 
     def _image_key(self, item: Mapping[str, object]) -> str:
         for key in [self._image_column] if self._image_column else IMAGE_COLUMNS:
@@ -155,8 +155,9 @@ class Items(Store):
         )
 
 
-def _image_in(value: object) -> Stored:
-    if isinstance(value, Mapping):  # an undecoded image of Hugging Face's
+def image_in(value: object) -> Stored:
+    """The bytes or the path in an undecoded image of Hugging Face's. Any other value is the image itself."""
+    if isinstance(value, Mapping):
         return value.get("bytes") or value.get("path", b"")
     return value  # type: ignore[return-value] # decoding names what it cannot take
 

@@ -73,18 +73,11 @@ class Shapes:
         """M x `size`, with 1 inside. Shapes that have followed no plan are stretched over all of it."""
         out = np.zeros((len(self), *size), np.uint8)
         if len(self):
-            rows = mask_rows(stretching(self.sizes, size), size) if self.rows is None else self.rows
+            rows = mask_rows(Plan.stretching(self.sizes, size), size) if self.rows is None else self.rows
             render_shapes(self.text, self.extents, self.sizes, rows, *scratch_for(self.sizes, size), out)
             for warp in self.warps:
                 warp_masks(out, *warp, np.zeros(1, np.uint8), np.empty((1, *size), np.uint8))
         return out
-
-
-def stretching(sizes: Ids, size: tuple[int, ...]) -> Plan:
-    """The plan that brings whole images of these sizes (N x 2) to one."""
-    plan = Plan.whole(sizes)
-    plan.resize(plan.windows, np.tile(size, (len(sizes), 1)), "bilinear")
-    return plan
 
 
 def mask_rows(plan: Plan, size: tuple[int, ...]) -> Ids:

@@ -1,1 +1,1 @@
-"""Tasks: what differs between classification, regression and detection, in one small object for each."""
+"""Tasks: what differs between classification, regression, detection and segmentation, in one small object for each."""

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker.kernels.bits import Bytes
+from stoker.kernels.borders import copy_run
 from stoker.kernels.compiler import kernel, routine
 from stoker.kernels.jpeg.areas import Area, Areas, planes_to_rgb
 from stoker.kernels.jpeg.frames import Frame, Frames
@@ -77,8 +78,6 @@ def _render(planes: Bytes, frame: Frame, area: Area, canvas: Bytes, upright: Byt
     if len(offsets):
         row_bytes = 3 * boxes[area.image, 3]  # the box is the whole image
         for y in range(boxes[area.image, 2]):
-            row, target = piece[y].reshape(3 * width), kept[offsets[area.image] + y * row_bytes :]
-            for place in range(row_bytes):
-                target[place] = row[place]
+            copy_run(piece[y].reshape(3 * width), kept[offsets[area.image] + y * row_bytes :], row_bytes)
     own_placements = placements[starts[area.image] : starts[area.image + 1]]
     return render_piece(read_only(piece), top, left, own_placements, grey, workspace)

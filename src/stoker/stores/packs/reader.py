@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from stoker.errors import BadImageError, DataError
 from stoker.kernels.reading import advise, read_extents
+from stoker.stores.array_files import arrays_under
 from stoker.stores.base import Item, Store, Stored
 from stoker.stores.bundles import BUNDLE_BYTES, CAN_READ_NATIVELY, Bundle, room_for, starts_in_turn
 from stoker.stores.disks import Place
@@ -61,7 +62,7 @@ class Pack:
         return Pack, (self.root, self._checksums)
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
-        return {name.removeprefix(prefix): array for name, array in self._index.items() if name.startswith(prefix)}
+        return arrays_under(self._index, prefix)
 
     def split(self, name: str) -> "PackedSplit":
         return (PackedSplit if isinstance(self.root, Path) else _RemoteSplit)(self, name)

@@ -1,4 +1,4 @@
-"""Use the memory of a large batch again once nothing refers to it.
+"""Use the memory of a large batch, or of a large photo's decoding, again once nothing refers to it.
 
 The system zeroes fresh pages, which takes as long as filling them, and giving them back would be the training thread's
 work. `malloc` keeps smaller blocks by itself.
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 SMALLEST_BYTES, LARGEST_BYTES = 4 * 2**20, 256 * 2**20
-SPARE_BLOCKS = 3
+SPARE_BLOCKS, SPARE_BYTES = 8, 3 * LARGEST_BYTES
 MOST_WASTE = 3  # times its size that a batch's block may have, as some recipes draw a size for each batch
 
 # A deque needs no lock, which a finalizer could not safely take.
@@ -28,8 +28,15 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     block = _block_of(size)
     # Through a memoryview, so that all views refer to this array and not to the block.
     array = np.frombuffer(block.data[:size], dtype)
-    weakref.finalize(array, _spare.append, block).atexit = False
+    weakref.finalize(array, _keep, block).atexit = False
     return array.reshape(shape)
+
+
+def _keep(block: NDArray[np.uint8]) -> None:
+    _spare.append(block)
+    with suppress(IndexError):
+        while sum(map(len, _spare.copy())) > SPARE_BYTES:
+            _spare.popleft()
 
 
 def _block_of(size: int) -> NDArray[np.uint8]:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker import buffers
 from stoker.images.decoding import Decoding, orientation_in
 from stoker.images.rendering import Rendering
 from stoker.kernels.jpeg import huffman
@@ -108,7 +109,7 @@ def _scratch_for(frames: NDArray[np.void], areas: NDArray[np.void]) -> Scratch:
         np.empty(lanes * huffman.LANE_LOOKUPS, np.uint32),
         np.empty(lanes * huffman.LANE_COEFFICIENTS, np.int16),
         np.empty((lanes, intervals + 1), np.int64),
-        np.empty((lanes, plane_bytes), np.uint8),
-        np.empty(canvas_bytes.max(), np.uint8),
+        buffers.empty((lanes, plane_bytes), np.uint8),
+        buffers.empty((int(canvas_bytes.max()),), np.uint8),
         np.empty(canvas_bytes.max(initial=0, where=areas["orientation"] != 1), np.uint8),
     )

@@ -26,7 +26,7 @@ def main() -> None:
     ratios = {row[0]: row[-1] for row in rows if len(row) > 3}
     height = TOP + PITCH * len(BARS) + 22
     parts = ['<rect width="100%" height="100%" fill="white"/>']
-    parts.append('<text x="10" y="20" font-weight="bold">Training images a second, over the fastest other loader</text>')
+    parts.append('<text x="10" y="20" font-weight="bold">Training speed, over the fastest other loader</text>')
     for number, (label, name) in enumerate(BARS.items()):
         y, length = TOP + PITCH * number, UNIT * float(ratios[name].partition("x")[0])
         parts.append(f'<text x="{LEFT - 8}" y="{y + 14}" text-anchor="end">{escape(label)}</text>')

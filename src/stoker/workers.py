@@ -49,14 +49,16 @@ def map_ahead(
         yield from map(build, tasks)
         return
     pool = ThreadPoolExecutor(workers, "stoker", initializer=_use_one_core, initargs=(_openmp(),))
+    # No waiting: the garbage collector may close this generator from one of the pool's own threads. A finalizer runs
+    # at exit at the latest, while the modules that it needs are still whole.
+    stop = weakref.finalize(pool, pool.shutdown, wait=False, cancel_futures=True)
     try:
         # A caller that knows the length never asks beyond the last result, so the threads end before that.
         yield from _in_order(
             lambda task: pool.submit(build, task), tasks, ahead or workers + SPARE_TASKS, pool.shutdown
         )
     finally:
-        # No waiting: the garbage collector may close this generator from one of the pool's own threads.
-        pool.shutdown(wait=False, cancel_futures=True)
+        stop()
 
 
 def map_on_all_cores(

@@ -1,6 +1,8 @@
 import io
 import pickle
 import random
+import subprocess
+import sys
 import threading
 from itertools import islice
 
@@ -236,3 +238,15 @@ def test_the_datamodule_survives_pickling(data):
     list(module.train_dataloader())
     copy = pickle.loads(pickle.dumps(module))
     assert same(copy.train_dataloader(), module.train_dataloader())
+
+
+@pytest.mark.slow
+def test_a_pass_that_is_left_open_prints_nothing_at_exit():
+    program = """
+import numpy, concurrent.futures.thread, stoker
+batches = iter(stoker.ArrayDataModule(numpy.zeros((5000, 32, 32, 3), "uint8"), num_workers=2).train_dataloader())
+next(batches)
+numpy.kept = batches, concurrent.futures.thread  # so that it outlives the modules' contents
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert "Exception ignored" not in ended.stderr

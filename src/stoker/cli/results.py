@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 Metrics = dict[str, float]
 
 
-# With no `metric`, the first of these that the model logs is the one that counts.
 TASK_SCORES = ("acc", "map", "mae", "miou")
+# With no `metric`, the first of these that the model logs is the one that counts.
 GENERAL_METRICS = ("val_acc", "val/loss", "val_loss")
 DEFAULT_METRICS = (*(f"val/{score}" for score in TASK_SCORES), *GENERAL_METRICS)
 FOR_ONE_CLASS = re.compile(r"(val|test)/(ap|acc|f1|iou|mae|rmse)/.*", re.DOTALL)

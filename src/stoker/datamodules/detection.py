@@ -1,7 +1,7 @@
 """Images with boxes and perhaps their masks, under today's recipes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +12,7 @@ from stoker import checks
 from stoker.datamodules.boxes import PATHS, BoxDataModule
 from stoker.datamodules.options import Normalization
 from stoker.datamodules.own import OWN_SPLITS, OwnDatasetOptions
-from stoker.datamodules.recipes import traits_of
-from stoker.datamodules.scenes import BOX_RECIPES
+from stoker.datamodules.scenes import BOX_RECIPES, scene_traits
 from stoker.detection import Found, place, scoring
 from stoker.distributed import gathered
 from stoker.errors import ConfigError
@@ -60,8 +59,7 @@ class DetectionDataModule(OwnDatasetOptions, BoxDataModule):
         self.image_size = size = checks.image_size(
             "image_size", kind.usual_size if self.image_size is None else self.image_size
         )
-        evaluation_size = checks.image_size("eval_image_size", self.eval_image_size or size)
-        traits = replace(traits_of(size, self.data_config), placed_targets="boxes", evaluation_size=evaluation_size)
+        traits = scene_traits(size, self.eval_image_size, self.data_config, "boxes")
         if own := self._own(*PATHS[1:]):
             options = PlacedOptions(
                 task="detection",
@@ -75,7 +73,7 @@ class DetectionDataModule(OwnDatasetOptions, BoxDataModule):
         else:
             open_dataset, origin = self._files(masks=masks)  # type: ignore[assignment]
         target_format = checks.choice("target_format", self.target_format, TARGET_FORMATS)
-        recipe = kind(traits=replace(traits, interpolation="bilinear"))
+        recipe = kind(traits=traits)
         self._assemble_for(open_dataset, origin, recipe, anchors=None, target_format=target_format, masks=masks)
 
     def score(

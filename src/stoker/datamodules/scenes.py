@@ -1,9 +1,11 @@
 """Recipes for images whose targets have places in them: boxes and masks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from stoker.datamodules.recipes import Recipe, Size
+from stoker import checks
+from stoker.datamodules.recipes import Recipe, Size, traits_of
 from stoker.transforms import (
     ColorJitter,
     FilterBoxes,
@@ -20,10 +22,17 @@ from stoker.transforms import (
     SSDCrop,
     ZoomOut,
 )
-from stoker.transforms.base import Transform
+from stoker.transforms.base import Traits, Transform
 
 MEAN_COLOUR = (123, 117, 104)
 JITTERS = (ColorJitter, HSVJitter, PhotometricDistort)
+
+
+def scene_traits(size: Size, eval_image_size: Any, data_config: Mapping[str, Any] | None, targets: str) -> Traits:
+    """For images with `boxes` or `masks`. The arguments before that are the DataModules'."""
+    evaluation_size = checks.image_size("eval_image_size", eval_image_size or size)
+    traits = traits_of(size, data_config)
+    return replace(traits, placed_targets=targets, evaluation_size=evaluation_size, interpolation="bilinear")
 
 
 def _unless_given(usual: Transform, kinds: tuple[type, ...], aug: list[Transform]) -> list[Transform]:

@@ -1,7 +1,7 @@
 """Images with a class for each pixel."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,7 @@ from stoker.datamodules.base import StokerDataModule
 from stoker.datamodules.contents import Contents
 from stoker.datamodules.options import FileOptions, PathLike
 from stoker.datamodules.own import OWN_SPLITS, OwnDatasetOptions
-from stoker.datamodules.recipes import traits_of
-from stoker.datamodules.scenes import Scenes
+from stoker.datamodules.scenes import Scenes, scene_traits
 from stoker.distributed import gathered
 from stoker.errors import ConfigError
 from stoker.formats.dataset import Dataset
@@ -66,16 +65,10 @@ class SegmentationDataModule(OwnDatasetOptions, FileOptions, StokerDataModule):
 
     def __post_init__(self) -> None:
         self.image_size = size = checks.image_size("image_size", self.image_size)
-        evaluation_size = checks.image_size("eval_image_size", self.eval_image_size or size)
-        traits = replace(traits_of(size, self.data_config), placed_targets="masks", evaluation_size=evaluation_size)
-        recipe = Scenes(
-            traits=replace(traits, interpolation="bilinear"),
-            scale_range=checks.interval("scale_range", self.scale_range, 0.01, 8),
-        )
-        handling, placing = (
-            self._file_handling(exif_orientation=self.exif_orientation),
-            recipe.evaluation_geometry(evaluation_size),
-        )
+        traits = scene_traits(size, self.eval_image_size, self.data_config, "masks")
+        recipe = Scenes(traits=traits, scale_range=checks.interval("scale_range", self.scale_range, 0.01, 8))
+        handling = self._file_handling(exif_orientation=self.exif_orientation)
+        placing = recipe.evaluation_geometry(traits.evaluation_size or size)
         self._task = Segmentation(
             ignore_index=checks.integer("ignore_index", self.ignore_index, -MOST_CLASSES, MOST_CLASSES),
             placing=placing[0],  # type: ignore[arg-type]

@@ -11,6 +11,7 @@ from PIL import Image
 
 from stoker.formats.cifar.dataset import CIFAR10
 from stoker.storage import cache_folder, create_once, user_path
+from stoker.stores.roots import Named
 from stoker.targets.shapes import as_json, encoded
 
 IMAGES_PER_FILE = 800
@@ -48,17 +49,17 @@ def write_demo(root: Path) -> None:
     create_once(root / FOLDER, _write_files, REMEDY)
 
 
-def write_demo_photos(root: object) -> Path:
+def write_demo_photos(root: Named | None) -> Path:
     """Returns the folder with train/ and val/."""
     return create_once(_home(root) / f"{FOLDER}-photos", _write_photos, REMEDY)
 
 
-def write_demo_scenes(root: object) -> Path:
+def write_demo_scenes(root: Named | None) -> Path:
     """Returns the folder, which is laid out as COCO's."""
     return create_once(_home(root) / f"{FOLDER}-scenes-2", _write_scenes, REMEDY)
 
 
-def _home(root: object) -> Path:
+def _home(root: Named | None) -> Path:
     return user_path(str(root or cache_folder()))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,7 +77,7 @@ class UnreadPlaced(LazyField):
         return replace(self, changes=(*self.changes, change))
 
     def relabelled(self, names: Sequence[str], split: str, left_out: frozenset[str] = frozenset()) -> Self:
-        return self.changed_by(partial(_relabelled, names=names, split=split))
+        return self.changed_by(methodcaller("relabelled", names, split))
 
     def _read_all(self) -> Field:
         values = _EveryItem(self.store, self.convert)
@@ -86,10 +87,6 @@ class UnreadPlaced(LazyField):
         for change in self.changes:
             field = change(field)
         return field
-
-
-def _relabelled(field: Field, names: Sequence[str], split: str) -> Field:
-    return field.relabelled(names, split)
 
 
 class _EveryItem(Sequence[Mapping[str, object]]):
@@ -239,8 +236,7 @@ def own_placed_datasets(given: Mapping[str, Indexable], options: PlacedOptions, 
             meaning = Meaning.by_place(classes, reading.ignore_value)
         else:  # two classes may be 0 and 1, or 0 and 255
             found = [unread(_MaskReader(store, options)).loaded() for store in stores.values()]
-            values, areas = (np.concatenate([vars(each)[name] for each in found]) for name in ("labels", "areas"))
-            meaning = meaning_of(values, areas, classes, reading.ignore_value, "your dataset")
+            meaning = meaning_of(found, classes, reading.ignore_value, "your dataset")
         names, readers = meaning.names, [_MaskReader(store, options, meaning) for store in stores.values()]
     splits = {name: Split(reader.store, unread(reader)) for name, reader in zip(stores, readers, strict=True)}
     dataset = Dataset(splits, names)

@@ -33,6 +33,12 @@ class Detector(StokerModule):
     """
 
     tasks = ("detection",)
+    # Where the weights that depend on the classes are.
+    class_head = (
+        "network.head.classification_head.",
+        "network.roi_heads.box_predictor.",
+        "network.roi_heads.mask_predictor.",
+    )
 
     def __init__(
         self,
@@ -59,15 +65,6 @@ class Detector(StokerModule):
             self.network.transform.resize = _unresized
         self.optimization = Optimization.for_model(self, optimization)
         self._seen: dict[str, list[Found]] = defaultdict(list)
-
-    @property
-    def class_head(self) -> tuple[str, ...]:
-        """Where the weights that depend on the classes are."""
-        return (
-            "network.head.classification_head.",
-            "network.roi_heads.box_predictor.",
-            "network.roi_heads.mask_predictor.",
-        )
 
     @classmethod
     def saved_arguments(cls, checkpoint: dict[str, Any], given: Collection[str]) -> dict[str, Any]:

@@ -26,11 +26,20 @@ from stoker.transforms.pipeline import Pipeline
 from stoker.transforms.scaling import Letterbox
 
 
+def narrowed(labels: np.ndarray) -> np.ndarray:
+    """As uint8, or as uint16 if they need that."""
+    return labels.astype(np.uint8 if labels.max() < 256 else np.uint16)
+
+
 def as_png(labels: np.ndarray) -> bytes:
     """H x W labels as a grey PNG, of 16 bits if they need that."""
     file = io.BytesIO()
-    Image.fromarray(labels.astype(np.uint8 if labels.max() < 256 else np.uint16)).save(file, "PNG", compress_level=1)
+    Image.fromarray(narrowed(labels)).save(file, "PNG", compress_level=1)
     return file.getvalue()
+
+
+def _from_png(png: bytes) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(png)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +79,7 @@ class Segmentation(Task):
         return [Overlay()] * len(target)
 
     def predicted_overlays(self, result: Any, split: Split, ids: Ids, names: Sequence[str]) -> list[Overlay]:
-        pairs = zip(ids.tolist(), result["mask"], strict=True)
+        pairs = zip(ids.tolist(), map(_from_png, result["mask"]), strict=True)
         return [self._overlay(np.asarray(self.at_own_size(split, *pair)).astype(np.int64), names) for pair in pairs]
 
     def _overlay(self, mask: np.ndarray, names: Sequence[str]) -> Overlay:
@@ -99,15 +108,15 @@ class Segmentation(Task):
                 path = home.joinpath(*parts[:-1], f"{parts[-1]}.png")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with replacing(path) as draft:
-                    self.at_own_size(split, sample, mask).save(draft, "PNG")
+                    self.at_own_size(split, sample, _from_png(mask)).save(draft, "PNG")
         with replacing(home / "classes.txt") as draft:
             draft.write_text("".join(f"{name}\n" for name in names), "utf-8")
 
-    def at_own_size(self, split: Split, sample: int, png: bytes) -> Image.Image:
+    def at_own_size(self, split: Split, sample: int, labels: np.ndarray) -> Image.Image:
+        """From the `narrowed` labels (H x W) of an evaluation output."""
         with naming(split.store, sample):
             size = open_image(split.store.read(sample), self.decoding).size
-        labels = np.asarray(Image.open(io.BytesIO(png)))[self.image_part(size)]
-        return Image.fromarray(labels).resize(size[::-1], Image.Resampling.NEAREST)
+        return Image.fromarray(labels[self.image_part(size)]).resize(size[::-1], Image.Resampling.NEAREST)
 
 
 def _ignoring(ignore_index: int, masks: Masks) -> Masks:

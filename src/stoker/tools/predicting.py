@@ -34,7 +34,7 @@ from stoker.stores.base import Store, Stored
 from stoker.stores.roots import user_location
 from stoker.targets.boxes import Boxes, boxes_in
 from stoker.targets.shapes import Shapes
-from stoker.tasks.segmentation import Segmentation, as_png
+from stoker.tasks.segmentation import Segmentation, narrowed
 from stoker.tools.predictions import (
     ClassPrediction,
     LabelsPrediction,
@@ -165,7 +165,7 @@ class Predictor:
         assert isinstance(task, Segmentation)
         size = self._data.loaders.pipelines.evaluation.size
         labels = torch.nn.functional.interpolate(logits[None].float(), size, mode="bilinear")[0].max(0).indices
-        return MaskPrediction(np.asarray(task.at_own_size(split, sample, as_png(labels.cpu().numpy()))), names)
+        return MaskPrediction(np.asarray(task.at_own_size(split, sample, narrowed(labels.cpu().numpy()))), names)
 
 
 class _Given(Store):

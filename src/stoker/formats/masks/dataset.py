@@ -102,10 +102,7 @@ class MaskDataset(Dataset):
     def _meaning(self) -> Meaning:
         if self._values:
             return Meaning.of(self._values)
-        values, areas = (
-            np.concatenate([vars(each)[name] for each in self._stored.values()]) for name in ("labels", "areas")
-        )
-        return meaning_of(values, areas, self._names, self._options.ignore_value, self.root)
+        return meaning_of(list(self._stored.values()), self._names, self._options.ignore_value, self.root)
 
     @cached_property
     def _stored(self) -> dict[str, Masks]:

@@ -15,7 +15,7 @@ from stoker.formats.tables.reading import read_table
 from stoker.stores.texts import read_text
 from stoker.targets.base import NO_CLASS, Ids
 from stoker.targets.class_maps import load_class_map, normalised
-from stoker.targets.masks import MOST_CLASSES
+from stoker.targets.masks import MOST_CLASSES, Masks
 
 COLOUR, WHITE = 2**24, 255
 NAME_FILES = ("classes.txt", "class_names.txt")
@@ -129,8 +129,10 @@ def stated_in(root: Path) -> ValueMap | list[str] | None:
     return next((load_class_map(root / name) for name in NAME_FILES if (root / name).is_file()), None)
 
 
-def meaning_of(values: Ids, areas: Ids, names: Sequence[str], ignore_value: int | None, origin: object) -> Meaning:
-    """For masks with these values, which cover these areas, where nothing gives a map. `names` go by value."""
+def meaning_of(found: Sequence[Masks], names: Sequence[str], ignore_value: int | None, origin: object) -> Meaning:
+    """For masks with their own values as labels, where nothing gives a map. `names` go by value."""
+    values = np.concatenate([masks.labels for masks in found])
+    areas = np.concatenate([masks.areas for masks in found])
     distinct = set(np.unique(values).tolist())
     classes = distinct - {WHITE, ignore_value}
     if classes <= {0} and ignore_value is None and WHITE in distinct and len(names) in (0, 2):
